@@ -52,8 +52,8 @@ class Pipeline:
 
     `targets` are the regression targets, or the column of class labels. `classes` are in label order, so
     for a binary task (background, signal). `flat` says that the net takes (events, variables) rows whatever
-    its input shape. `weight` and `cut` are the expressions that training used, and `file_columns` the
-    columns of its files if they had no header.
+    its input shape. `weight` and `cut` are the expressions that training used, `missing` the number it put
+    in empty cells, and `file_columns` the columns of its files if they had no header.
     """
 
     features: tuple[Variable, ...] = ()
@@ -65,6 +65,7 @@ class Pipeline:
     flat: bool = False
     weight: str | None = None
     cut: str | None = None
+    missing: float | None = None
     file_columns: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -77,6 +78,8 @@ class Pipeline:
             choose("task", self.task, TASKS)
         if not all(isinstance(text, str | None) for text in (self.weight, self.cut)):
             raise ValueError("a pipeline's weight and cut are text")
+        if not isinstance(self.missing, float | int | None):
+            raise ValueError("a pipeline's value for empty cells is a number")
         for name, variables in (("transforms", self.features), ("target_transforms", self.targets)):
             object.__setattr__(self, name, tuple(getattr(self, name)))
             if total_size(variables) > MAX_VARIABLES:
@@ -156,4 +159,4 @@ class Pipeline:
             raise ValueError(f"the description of variables and transforms is damaged: {error!r}") from error
 
 
-_PLAIN_FIELDS = ("classes", "task", "flat", "weight", "cut", "file_columns")
+_PLAIN_FIELDS = ("classes", "task", "flat", "weight", "cut", "missing", "file_columns")
