@@ -30,12 +30,13 @@ _CODES = {code: code for code in TRANSFORMS} | {
 
 
 def parse_transforms(
-    text: str, features: Sequence[Variable], targets: Sequence[Variable] = ()
+    text: str, features: Sequence[Variable], targets: Sequence[Variable] = (), classes: Sequence[str] = ()
 ) -> tuple[tuple[Transform, ...], tuple[Transform, ...]]:
     """The unfitted transforms of the features, and of the regression `targets`.
 
-    With no list in brackets, S and N act on features and targets, and the others on features. A list holds
-    names, `_V_` or `_T_` for all features or targets, and `_V0_` or `_T0_` for one by position.
+    With no list in brackets, S, N and U act on features and targets, and the others on features. A list holds
+    names, `_V_` or `_T_` for all features or targets, and `_V0_` or `_T0_` for one by position. A suffix, as
+    in `D_Signal`, fits a transform to one of the `classes`.
     """
     if len(text) > MAX_LENGTH or len(steps := split_outside_brackets(text, ",+")) > MAX_STEPS:
         raise ValueError(f"a chain of transforms may have {MAX_STEPS} steps and {MAX_LENGTH} characters")
@@ -46,20 +47,22 @@ def parse_transforms(
         name = next((name for name in _CODES if name.lower() == match[1].lower()), match[1])
         if not (code := _CODES[choose("transform", name, _CODES)]):
             continue
-        if (suffix := match[2] or match[4]) not in (None, "_AllClasses"):
-            raise ValueError(
-                f"{step}: a transform fitted to one class is not supported, since TMVA's Reader applies "
-                f"the fit to all classes whatever the training used; leave out {suffix}"
-            )
-        subset = match[3] or ("_V_,_T_" if code in "SN" else "_V_")
+        label = _label((match[2] or match[4] or "_AllClasses")[1:], classes)
+        subset = match[3] or ("_V_,_T_" if code in "SNU" else "_V_")
         chosen = _positions(split_outside_brackets(subset, ","), features, targets)
-        if chosen[1] and code not in "SN":
-            raise ValueError(f"{step}: only N and S can act on targets")
+        if chosen[1] and code in "DP":
+            raise ValueError(f"{step}: D and P cannot act on targets")
         for chain, columns, variables in zip(chains, chosen, (features, targets), strict=True):
             if columns is None or columns:
                 whole = columns is None or columns == list(range(total_size(variables)))
-                chain.append(TRANSFORMS[code](columns=None if whole else tuple(columns or ())))
+                chain.append(TRANSFORMS[code](columns=None if whole else tuple(columns or ()), label=label))
     return tuple(chains[0]), tuple(chains[1])
+
+
+def _label(name: str, classes: Sequence[str]) -> int | None:
+    labels: dict[str, int | None] = {"Background": 0, "Signal": 1} if len(classes) == 2 else {}
+    labels |= {"AllClasses": None} | {name: label for label, name in enumerate(classes)}
+    return labels[choose("class", name, labels)]
 
 
 def _positions(

@@ -1,7 +1,8 @@
 """What a model knows about its events: their variables, its classes, and the transforms around the net."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from architectures.interface.names import choose
 
-from .transforms import TRANSFORMS, Gather, Transform, apply_chain, fit_chain
+from .transforms import TRANSFORMS, Gather, Transform, apply_chain
 
 TASKS = ("binary", "multiclass", "regression")
 MAX_VARIABLES = 1 << 24
@@ -58,6 +59,7 @@ class Pipeline:
 
     features: tuple[Variable, ...] = ()
     targets: tuple[Variable, ...] = ()
+    spectators: tuple[Variable, ...] = ()  # which a TMVA weight file lists, and no net reads
     classes: tuple[str, ...] = ()
     task: str | None = None
     transforms: tuple[Transform, ...] = ()
@@ -69,7 +71,7 @@ class Pipeline:
     file_columns: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        for name in ("features", "targets"):
+        for name in _VARIABLE_FIELDS:
             variables = (v if isinstance(v, Variable) else Variable(v) for v in getattr(self, name))
             object.__setattr__(self, name, tuple(variables))
         for name in ("classes", "file_columns"):
@@ -109,9 +111,14 @@ class Pipeline:
 
         `gather`, such as a communicator's `allgather`, joins the statistics of several processes.
         """
-        inputs = fit_chain(self.transforms, lambda: ((x, w) for x, _, w in chunks()), gather)
-        targets = fit_chain(self.target_transforms, lambda: ((y, w) for _, y, w in chunks()), gather)
-        return replace(self, transforms=inputs, target_transforms=targets)
+        chains: tuple[list[Transform], list[Transform]] = ([], [])
+        for side, (chain, transforms) in enumerate(
+            zip(chains, (self.transforms, self.target_transforms), strict=True)
+        ):
+            for transform in transforms:
+                rows = partial(_weighted_rows, chunks, side, transform.label)
+                chain.append(transform if transform.fitted else transform.refit(rows, chain, gather))
+        return replace(self, transforms=tuple(chains[0]), target_transforms=tuple(chains[1]))
 
     def prepare(self, x: ArrayLike, dtype: DTypeLike = np.float32) -> np.ndarray:
         """Raw events as the net's input, in the shape that they came in."""
@@ -131,26 +138,30 @@ class Pipeline:
         """A description for JSON, and the transforms' parameters."""
         record: dict[str, Any] = {name: getattr(self, name) for name in _PLAIN_FIELDS}
         arrays = {}
-        for name in ("features", "targets"):
+        for name in _VARIABLE_FIELDS:
             record[name] = [asdict(variable) for variable in getattr(self, name)]
         for name in ("transforms", "target_transforms"):
             record[name] = []
             for index, transform in enumerate(getattr(self, name)):
                 parameters = transform.arrays() if transform.fitted else {}
-                record[name].append({"code": transform.code, "columns": transform.columns})
+                record[name].append(
+                    {"code": transform.code, "columns": transform.columns, "label": transform.label}
+                )
                 arrays |= {f"{name}.{index}.{key}": array for key, array in parameters.items()}
         return record, arrays
 
     @classmethod
     def from_record(cls, record: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        def transform(prefix: str, code: str, columns: tuple[int, ...] | None) -> Transform:
+        def transform(
+            prefix: str, code: str, columns: tuple[int, ...] | None, label: int | None
+        ) -> Transform:
             kind = TRANSFORMS[choose("transform", code, TRANSFORMS)]
             own = {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
-            return kind.from_arrays(own, columns) if own else kind(columns=columns)
+            return kind.from_arrays(own, columns) if own else kind(columns=columns, label=label)
 
         try:
             fields = {name: record[name] for name in _PLAIN_FIELDS}
-            for name in ("features", "targets"):
+            for name in _VARIABLE_FIELDS:
                 fields[name] = [Variable(**entry) for entry in record[name]]
             for name in ("transforms", "target_transforms"):
                 fields[name] = [transform(f"{name}.{i}.", **entry) for i, entry in enumerate(record[name])]
@@ -159,4 +170,17 @@ class Pipeline:
             raise ValueError(f"the description of variables and transforms is damaged: {error!r}") from error
 
 
+def _weighted_rows(
+    chunks: Callable[[], Iterable[Events]], side: int, label: int | None
+) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+    """The features (side 0) or targets, with no weight on the events outside the class `label`."""
+    for x, y, weights in chunks():
+        if label is not None and len(y):
+            rows = y.reshape(len(y), -1)
+            labels = rows[:, 0] if rows.shape[1] == 1 else rows.argmax(axis=1)
+            weights = (labels == label) * (1.0 if weights is None else weights)
+        yield (x, y)[side], weights
+
+
+_VARIABLE_FIELDS = ("features", "targets", "spectators")
 _PLAIN_FIELDS = ("classes", "task", "flat", "weight", "cut", "missing", "file_columns")

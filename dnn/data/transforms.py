@@ -2,6 +2,7 @@
 
 A transform is immutable. Made with its parameters it is ready to apply; made without, `fit` returns one
 that is. `columns` limits it to some positions of the flattened sample, to which its parameters then refer.
+With a `label`, a pipeline fits it to the events of that class alone.
 """
 
 import operator
@@ -26,6 +27,7 @@ Gather = Callable[[Any], Sequence[Any]]
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Transform(ABC):
     columns: tuple[int, ...] | None = None
+    label: int | None = field(default=None, repr=False)
 
     code: ClassVar[str]
     parameter_names: ClassVar[tuple[str, ...]]
@@ -137,8 +139,8 @@ class Transform(ABC):
     @abstractmethod
     def _forward(self, values: np.ndarray) -> np.ndarray: ...
 
-    def _backward(self, values: np.ndarray) -> np.ndarray:
-        raise ValueError(f"{self.name} cannot be undone, so it cannot act on targets")
+    @abstractmethod
+    def _backward(self, values: np.ndarray) -> np.ndarray: ...
 
 
 def apply_chain(
@@ -168,16 +170,6 @@ def apply_chain(
                     values[transform._selection] = compute(values[transform._selection])
             out[first : first + step].T[...] = values
     return out.reshape(x.shape)
-
-
-def fit_chain(
-    transforms: Sequence[Transform], chunks: Chunks, gather: Gather | None = None
-) -> tuple[Transform, ...]:
-    """Fit each unfitted transform to the output of those before it, at one pass over `chunks()` each."""
-    fitted: list[Transform] = []
-    for transform in transforms:
-        fitted.append(transform if transform.fitted else transform.refit(chunks, fitted, gather))
-    return tuple(fitted)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -389,6 +381,14 @@ class Cumulative(Transform):
         values += low
         return np.clip(values, margin, 1 - margin, out=values)
 
+    def _quantile(self, fractions: np.ndarray) -> np.ndarray:
+        start, step, samples = self.table
+        rising = np.maximum.accumulate(samples, axis=1)
+        cells = [
+            np.interp(row, table, np.arange(TABLE_BINS)) for row, table in zip(fractions, rising, strict=True)
+        ]
+        return start[:, None] + step[:, None] * np.array(cells)
+
 
 class Uniformize(Cumulative):
     """TMVA's U: the fraction of the training events below x."""
@@ -397,6 +397,9 @@ class Uniformize(Cumulative):
 
     def _forward(self, values: np.ndarray) -> np.ndarray:
         return self._fraction_below(values, 1e-9)
+
+    def _backward(self, values: np.ndarray) -> np.ndarray:
+        return self._quantile(values)
 
 
 class Gaussianize(Cumulative):
@@ -408,6 +411,11 @@ class Gaussianize(Cumulative):
         from scipy.special import ndtri
 
         return ndtri(self._fraction_below(values, 5e-9), out=values)
+
+    def _backward(self, values: np.ndarray) -> np.ndarray:
+        from scipy.special import ndtr
+
+        return self._quantile(ndtr(values))
 
 
 TRANSFORMS: dict[str, type[Transform]] = {
