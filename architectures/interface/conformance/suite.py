@@ -36,11 +36,11 @@ def check_architecture(architecture: type[Architecture], dtypes: Sequence[DTypeL
     Raises one ConformanceError that has a line for each faulty kernel.
     """
     architecture.require()
-    checks = [partial(check_kernel, name=name, dtypes=dtypes) for name in KERNELS]
+    checks = [partial(check_kernel, architecture, name, dtypes) for name in KERNELS]
     failures = []
-    for check in (*checks, check_programs):
+    for check in (*checks, partial(check_programs, architecture)):
         try:
-            check(architecture)
+            check()
         except ConformanceError as failure:
             failures.append(failure)
     if failures:
