@@ -49,19 +49,18 @@ class EventReader:
     def __init__(self, table: Table, request: Request, keep: Sequence[Variable] = ()) -> None:
         self.table, self.request, self.keep = table, request, keep
         self.counts: Counter[str] = Counter()  # rows "read", "cut" and "skipped", and values "filled"
-        texts = [variable.expression for variable in (*request.features, *request.targets)]
+        texts = [variable.expression for variable in (*request.features, *request.targets, *keep)]
         texts += filter(None, (request.weight, request.cut))
         try:
             self._expressions = {text: Expression(text, table.columns) for text in texts}
-            self._kept = {v.name: Expression(v.expression, table.columns) for v in keep}
         except ValueError as error:
             raise ValueError(f"{table.label}: {error}") from error
 
     def batches(self, start: int = 0, stop: int | None = None) -> Iterator[Batch]:
         request = self.request
-        expressions = (*self._expressions.values(), *self._kept.values())
+        expressions = self._expressions.values()
         names = list(dict.fromkeys(name for expression in expressions for name in expression.columns))
-        as_text = {expression.text for expression in self._kept.values() if expression.is_column}
+        as_text = {variable.expression for variable in self.keep}
         as_text |= {request.targets[0].expression} if request.text_labels else set()
         for chunk in self.table.chunks(names, start, stop, as_text):
             yield self._batch(chunk)
@@ -79,7 +78,8 @@ class EventReader:
             usable &= ~np.isnan(decisions[rows, 0])
         y = weights = None
         if request.text_labels:
-            y = self._labels(chunk, rows)
+            y = self._as_written(request.targets[0], chunk, rows)
+            y = y if y.dtype == object else np.array(list(map(label_text, y)), object)
             usable &= self._known(np.where(y == "", np.nan, 0)[:, None], request.targets, chunk, rows)
         elif request.targets:
             y = self._matrix(request.targets, chunk, rows).astype(np.float64)
@@ -89,25 +89,17 @@ class EventReader:
             usable &= self._known(weights[:, None], [Variable(request.weight)], chunk, rows)
         self.counts.update(read=chunk.rows, cut=chunk.rows - len(x), skipped=len(x) - int(usable.sum()))
         kept = {
-            name: (
-                chunk.written.get(e.text, chunk.values[e.text])
-                if e.is_column
-                else e(chunk.values, chunk.rows)
-            )[rows]
-            for name, e in self._kept.items()
+            variable.name: self._matrix([variable], chunk, rows)
+            if variable.size
+            else self._as_written(variable, chunk, rows)
+            for variable in self.keep
         }
         return Batch(x, y, weights, usable, kept)
 
-    def _labels(self, chunk: Chunk, rows: Any) -> np.ndarray:
-        text = self.request.targets[0].expression
-        labels = (
-            chunk.written[text]
-            if text in chunk.written
-            else self._expressions[text](chunk.values, chunk.rows)
-        )
-        return (
-            labels[rows] if labels.dtype == object else np.array(list(map(label_text, labels[rows])), object)
-        )
+    def _as_written(self, variable: Variable, chunk: Chunk, rows: Any) -> np.ndarray:
+        if variable.expression in chunk.written:
+            return chunk.written[variable.expression][rows]
+        return self._expressions[variable.expression](chunk.values, chunk.rows)[rows]
 
     def _matrix(self, variables: Sequence[Variable], chunk: Chunk, rows: Any) -> np.ndarray:
         """A row for each chosen event, in float32 unless that would lose digits."""

@@ -36,6 +36,18 @@ def select(choice: Choice, table: Table) -> list[tuple[Variable, bool]]:
     return list(chosen.values())
 
 
+def select_one(choice: str | int | None, table: Table, option: str) -> str | None:
+    """The expression of one value for each event, or None if the choice is empty."""
+    if choice is None or choice == "":
+        return None
+    variables = [variable for variable, _ in select(choice, table)]
+    if total_size(variables) != 1:
+        raise ValueError(
+            f"{option} takes one value for each event, but {choice!r} gives {total_size(variables)}"
+        )
+    return variables[0].expression
+
+
 def _resolve(item: str | int, table: Table) -> tuple[list[Variable], bool]:
     names = list(table.columns)
     if isinstance(item, str) and item in table.columns:

@@ -308,6 +308,7 @@ class Cumulative(Transform):
     cumulative: Any = field(default=None, repr=False)
 
     parameter_names = ("edges", "cumulative")
+    margin: ClassVar[float]  # how near a fraction may come to 0 and 1
 
     @cached_property
     def table(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -369,7 +370,7 @@ class Cumulative(Transform):
         at_centres = np.r_[0, below][np.searchsorted(values, (edges[:-1] + edges[1:]) / 2, "right")]
         return edges, at_centres.astype(np.float32)  # the precision of a TMVA weight file
 
-    def _fraction_below(self, values: np.ndarray, margin: float) -> np.ndarray:
+    def _fraction_below(self, values: np.ndarray) -> np.ndarray:
         start, step, samples = self.table
         values -= start[:, None]
         values *= 1 / step[:, None]
@@ -379,7 +380,7 @@ class Cumulative(Transform):
         low = samples.take(cell)
         values *= samples.ravel()[1:].take(cell) - low
         values += low
-        return np.clip(values, margin, 1 - margin, out=values)
+        return np.clip(values, self.margin, 1 - self.margin, out=values)
 
     def _quantile(self, fractions: np.ndarray) -> np.ndarray:
         start, step, samples = self.table
@@ -394,9 +395,10 @@ class Uniformize(Cumulative):
     """TMVA's U: the fraction of the training events below x."""
 
     code = "U"
+    margin = 1e-9
 
     def _forward(self, values: np.ndarray) -> np.ndarray:
-        return self._fraction_below(values, 1e-9)
+        return self._fraction_below(values)
 
     def _backward(self, values: np.ndarray) -> np.ndarray:
         return self._quantile(values)
@@ -406,11 +408,12 @@ class Gaussianize(Cumulative):
     """TMVA's G: the standard normal quantile of the fraction of the training events below x."""
 
     code = "G"
+    margin = 5e-9
 
     def _forward(self, values: np.ndarray) -> np.ndarray:
         from scipy.special import ndtri
 
-        return ndtri(self._fraction_below(values, 5e-9), out=values)
+        return ndtri(self._fraction_below(values), out=values)
 
     def _backward(self, values: np.ndarray) -> np.ndarray:
         from scipy.special import ndtr

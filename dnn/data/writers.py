@@ -4,7 +4,7 @@ import csv
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -21,16 +21,8 @@ Columns = dict[str, np.ndarray]
 
 def write_table(path: Path, chunks: Iterable[Columns]) -> None:
     """The file appears only once it is whole. There must be a first chunk, which may have no rows."""
-    write = writer_for(path)
     with atomic_write(path) as partial:
-        write(partial, chunks)
-
-
-def writer_for(path: Path) -> Callable[[Path, Iterable[Columns]], None]:
-    writers = dict.fromkeys(TEXT_SUFFIXES, _write_text) | {".parquet": _write_parquet, ".root": _write_root}
-    if path.suffix.lower() not in writers:
-        raise ValueError(f"{path}: the name of a file of scores must end in {' or '.join(writers)}")
-    return writers[path.suffix.lower()]
+        WRITERS[path.suffix.lower()](partial, chunks)
 
 
 def _inert(cell: str) -> str:
@@ -124,3 +116,6 @@ def _write_root(path: Path, chunks: Iterable[Columns]) -> None:
                 )
             if len(values):
                 tree.extend(branches)
+
+
+WRITERS = dict.fromkeys(TEXT_SUFFIXES, _write_text) | {".parquet": _write_parquet, ".root": _write_root}

@@ -1,0 +1,57 @@
+"""Labelled events from files: either with a target column, or as a signal and a background sample."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from .events import EventReader, Request
+from .parts import take
+from .pipeline import Events
+from .tables import Files, Table, TextOptions, open_tables
+from .team import Team
+
+
+@dataclass(frozen=True)
+class Sources:
+    """`labels` has 1 for each signal table and 0 for each background table, or is None."""
+
+    tables: list[Table]
+    labels: list[int] | None
+
+    @classmethod
+    def open(cls, files: Files, signal: Files, background: Files, options: TextOptions) -> "Sources":
+        if bool(signal) != bool(background) or bool(files) == bool(signal):
+            raise ValueError("give either files with a --target column, or both --signal and --background")
+        groups = [open_tables(group, options) for group in (files, signal, background)]
+        tables = [table for group in groups for table in group]
+        places = Counter(
+            (table.path.resolve(), table.label.removeprefix(str(table.path))) for table in tables
+        )
+        if repeated := [f"{path}{tree}" for (path, tree), count in places.items() if count > 1]:
+            raise ValueError(
+                f"{repeated[0]} is given twice, which would put the same events in training and test"
+            )
+        return cls(tables, None if files else [1] * len(groups[1]) + [0] * len(groups[2]))
+
+    @property
+    def notes(self) -> list[str]:
+        return [note for table in self.tables for note in table.notes]
+
+    def has_text(self, expression: str) -> bool:
+        """Whether an expression is a column that holds text in any table."""
+        return any(
+            expression in table.columns and table.columns[expression].kind == "text" for table in self.tables
+        )
+
+    def events(self, requests: list[Request], team: Team, counts: Counter[str]) -> Iterator[Events]:
+        """This rank's share, given a request for each table. `counts` learns what became of the rows."""
+        readers = [EventReader(table, request) for table, request in zip(self.tables, requests, strict=True)]
+        for index, start, stop in team.share(self.tables):
+            for batch in readers[index].batches(start, stop):
+                y = batch.y if self.labels is None else np.full((len(batch.x), 1), float(self.labels[index]))
+                assert y is not None
+                events = batch.x, y, batch.weights
+                yield events if batch.usable.all() else take(events, batch.usable)
+            counts.update(readers[index].counts)
