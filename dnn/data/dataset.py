@@ -32,16 +32,22 @@ class Split:
                 f"but are {self.validation:g} and {self.test:g}"
             )
 
-    def roles(self, strata: np.ndarray, rng: np.random.Generator, phase: float = 0.5) -> np.ndarray:
-        """0, 1 or 2 for each event, at random, dividing each stratum in proportion to within one event."""
-        shuffled = rng.permutation(len(strata))
-        order = shuffled[np.argsort(strata[shuffled].astype(np.int16), kind="stable")]
-        sizes = np.bincount(strata)
-        position = np.arange(len(strata)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-        bounds = [1 - self.validation - self.test, 1 - self.test]
-        roles = np.empty(len(strata), np.int8)
-        roles[order] = np.searchsorted(bounds, (position + phase) / np.repeat(sizes, sizes))
-        return roles
+    @property
+    def bounds(self) -> list[float]:
+        return [1 - self.validation - self.test, 1 - self.test]
+
+
+def assign_roles(
+    strata: np.ndarray, bounds: list[float], rng: np.random.Generator, phase: float = 0.5
+) -> np.ndarray:
+    """0, 1 and so on for each event, at random, dividing each stratum at the `bounds` to within one event."""
+    shuffled = rng.permutation(len(strata))
+    order = shuffled[np.argsort(strata[shuffled].astype(np.int16), kind="stable")]
+    sizes = np.bincount(strata)
+    position = np.arange(len(strata)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    roles = np.empty(len(strata), np.int8)
+    roles[order] = np.searchsorted(bounds, (position + phase) / np.repeat(sizes, sizes))
+    return roles
 
 
 class Dataset:
@@ -89,7 +95,9 @@ class Dataset:
         while held:
             events = held.pop(0)
             values, strata = np.unique(events[1][:, 0], return_inverse=True)
-            roles = self._split.roles(strata * (len(values) <= MAX_STRATA), self._rng, self._rng.random())
+            roles = assign_roles(
+                strata * (len(values) <= MAX_STRATA), self._split.bounds, self._rng, self._rng.random()
+            )
             for role, part in enumerate(self.parts):
                 part.add(take(events, roles == role), self._scratch)
 
@@ -101,7 +109,9 @@ class Dataset:
         held.clear()
         y = self.outcome.convert(events[1])
         strata = self.team.gather(y if self.outcome.classes else np.zeros(len(y), np.int64))
-        roles = self._split.roles(np.concatenate(strata), np.random.default_rng(self._split.seed))
+        roles = assign_roles(
+            np.concatenate(strata), self._split.bounds, np.random.default_rng(self._split.seed)
+        )
         roles = roles[sum(map(len, strata[: self.team.rank])) :][: len(y)]
         for role, part in enumerate(self.parts):
             part.add(take(events, roles == role))

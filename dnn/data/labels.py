@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 
@@ -81,7 +82,9 @@ class LabelCensus:
             raise ValueError(f"the target {self.name!r} has more than {most} classes: {listed(labels, 6)}")
         spellings: dict[str, str] = {}
         for label in labels if task is None else ():
-            if (other := spellings.setdefault(label.casefold().rstrip("."), label)) != label:
+            if (
+                other := spellings.setdefault(normalize("NFKC", label).casefold().rstrip("."), label)
+            ) != label:
                 raise ValueError(
                     f"the target {self.name!r} has the labels {other!r} and {label!r}; spell them alike, "
                     f"or if they are different classes give --task {'multiclass' if labels[2:] else 'binary'}"

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -146,7 +147,18 @@ def match_model(pipeline: Pipeline, inputs: int, table: Table) -> tuple[Variable
         table.rename(fitting[0])
         if not pipeline.file_columns:
             table.notes.append(f"{table.label} has no header; its columns are taken as {listed(fitting[0])}")
+    elif table.hand_written:
+        _match_case([variable.expression for variable in (*pipeline.features, *pipeline.targets)], table)
     return tuple(part for feature in pipeline.features for part in _spread(feature, table))
+
+
+def _match_case(wanted: Sequence[str], table: Table) -> None:
+    """Give a column the model's name for it, if they differ only in case and no other could be meant."""
+    own, theirs = (Counter(map(str.casefold, names)) for names in (table.columns, wanted))
+    spellings = {
+        name.casefold(): name for name in wanted if own[name.casefold()] == theirs[name.casefold()] == 1
+    }
+    table.rename([spellings.get(name.casefold(), name) for name in table.columns])
 
 
 def _spread(feature: Variable, table: Table) -> list[Variable]:

@@ -39,11 +39,10 @@ class Sources:
     def notes(self) -> list[str]:
         return [note for table in self.tables for note in table.notes]
 
-    def has_text(self, expression: str) -> bool:
-        """Whether an expression is a column that holds text in any table."""
-        return any(
-            expression in table.columns and table.columns[expression].kind == "text" for table in self.tables
-        )
+    def has_text(self, expression: str, known_classes: bool) -> bool:
+        """Whether a target is a column of text in any table. Classes may also mix words and numbers."""
+        columns = filter(None, (table.columns.get(expression) for table in self.tables))
+        return any(column.kind == "text" or (known_classes and column.worded) for column in columns)
 
     def events(self, requests: list[Request], team: Team, counts: Counter[str]) -> Iterator[Events]:
         """This rank's share, given a request for each table. `counts` learns what became of the rows."""

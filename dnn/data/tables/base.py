@@ -18,12 +18,14 @@ class Column:
     """`shape` is one event's; a `ragged` array varies in length, and `shape` is the longest seen so far.
 
     A column that is not `titled` lacks a name in a header that names the others, as a row index does.
+    One that is `worded` has words among its numbers, which are faults unless it holds class labels.
     """
 
     kind: Literal["number", "text", "empty", "unreadable"]
     shape: tuple[int, ...] = ()
     ragged: bool = False
     titled: bool = True
+    worded: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Table(ABC):
 
     columns: dict[str, Column]
     has_header = True
+    hand_written = False  # so the case of its names means little
 
     def __init__(self, path: Path) -> None:
         self.path, self.label = path, str(path)
@@ -71,7 +74,7 @@ class Table(ABC):
         return cells
 
     def rename(self, names: Sequence[str]) -> None:
-        """Name the columns of a file that has no header."""
+        """Give new names to the columns of a file that has no header, or is hand-written."""
         self.columns = dict(zip(names, self.columns.values(), strict=True))
 
     def chunk_rows(self, names: Sequence[str]) -> int:

@@ -22,6 +22,7 @@ from .text_layout import (
     holds_numbers,
     is_comment,
     is_missing,
+    number_share,
     split,
     to_number,
 )
@@ -32,12 +33,15 @@ PIECE_CHARACTERS = 1 << 23
 
 _BLANK = ' \t\n,;|"\ufeff\x1a'
 _OPEN_QUOTE = re.compile(r'(?:^|[,;\t| ])"(?:[^"]|"")*+$')
+_TOTALS = re.compile(r'"?(?:(?:grand )?totals?|sum):?"?[,;\t|]', re.IGNORECASE)
 _SCAN = """read_csv($path, columns = $columns, delim = $separator, quote = '"', escape = '"', header = false,
     auto_detect = false, new_line = '\\n', hive_partitioning = false, max_line_size = 16777216,
     buffer_size = 16777216, parallel = false)"""
 
 
 class TextTable(Table):
+    hand_written = True
+
     def __init__(self, path: Path, options: TextOptions) -> None:
         super().__init__(path)
         self._options = options
@@ -48,13 +52,14 @@ class TextTable(Table):
                 break
         if not head:
             raise ValueError(f"{path} is empty")
-        if any("\0" in line for _, line in head[:5]):
+        if "\0" in head[0][1]:
             raise ValueError(f"{path} is not a text table; if it is saved as UTF-16, add --encoding utf-16")
         try:
             self._layout = layout = find_layout(self.label, head, options)
         except csv.Error as error:
             raise ValueError(f"{path} is not a text table: {error}") from error
         self._line_length = size // len(head) + 1
+        self._has_many_totals = any(_TOTALS.match(f"{row[0]},") for row in layout.rows[:-1])  # so a category
         self.has_header = layout.header is not None
         if layout.skipped:
             self.notes.append(
@@ -70,7 +75,9 @@ class TextTable(Table):
             is_empty = not any(cells)
             if title or not is_empty or (position > 0 and not self.has_header):
                 kind: Any = "empty" if is_empty else "number" if holds_numbers(cells) else "text"
-                self.columns[title or number] = Column(kind, titled=bool(title) or not self.has_header)
+                self.columns[title or number] = Column(
+                    kind, titled=bool(title) or not self.has_header, worded=number_share(cells) < 1
+                )
                 self._positions[title or number] = position
 
     def rename(self, names: Sequence[str]) -> None:
@@ -111,6 +118,10 @@ class TextTable(Table):
         for number, line in dropwhile(lambda line: line[0] < self._layout.first_line, self._lines()):
             if line[0] == "#" and is_comment(line, separator, width):
                 continue
+            if line[0] in 'TtSsGg"' and _TOTALS.match(line) and not self._has_many_totals:
+                raise ValueError(
+                    f"{self.path}, line {number}: a row of totals; delete it or put '# ' before it"
+                )
             if separator == " ":
                 line = " ".join(line.split())
             if line.count(separator) != width - 1 or '"' in line:
@@ -138,7 +149,8 @@ class TextTable(Table):
     ) -> Iterator[Chunk]:
         numbers = [name for name in names if self.columns[name].kind != "text"]
         words = [name for name in names if name in text or self.columns[name].kind == "text"]
-        cell = "translate(c{}, ',.', '.x')" if self._layout.decimal == "," else "c{}"
+        # A cast of the bare column would be moved into the scan, where it fails and does not give NULL.
+        cell = "translate(c{}, ',.', '.x')" if self._layout.decimal == "," else "ltrim(c{})"
         selections = [f"TRY_CAST({cell.format(self._positions[name])} AS DOUBLE)" for name in numbers]
         selections += [f"nfc_normalize(trim(c{self._positions[name]}))" for name in words]
         query = f"SELECT {', '.join(selections) or 0} FROM {_SCAN}"

@@ -80,10 +80,14 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING
 
 
+def number_share(cells: Sequence[str]) -> float:
+    present = [cell for cell in cells if not is_missing(cell)]
+    return sum(map(is_number, present)) / len(present) if present else 1
+
+
 def holds_numbers(cells: Sequence[str]) -> bool:
     """Whether a column is one of numbers, in which any text is a fault."""
-    present = [cell for cell in cells if not is_missing(cell)]
-    return 2 * sum(map(is_number, present)) >= len(present)
+    return number_share(cells) >= 0.2
 
 
 def is_comment(line: str, separator: str, width: int) -> bool:
@@ -109,7 +113,7 @@ def find_layout(label: str, head: Sequence[Line], options: TextOptions) -> Layou
         header, start, skipped = _find_header(label, rows, numeric, width)
     else:
         header, start, skipped = (rows[0][1], 1, []) if options.header and rows else (None, 0, [])
-    if start == len(rows):
+    if start == len(rows) or (len(rows) == 1 and not numeric):
         raise ValueError(f"{label} has no rows of data")
     above = [line for number, line in comments if number < rows[start][0]]
     if header is None and options.header is None and above:  # NumPy writes its header as a comment
@@ -155,7 +159,9 @@ def _find_header(
         return 2 * sum(map(bool, row)) > width or (width == 2 and not row[0])
 
     def is_data(row: list[str]) -> bool:
-        return not is_names(row) and any(is_number(cell) or is_missing(cell) for cell in cells(row))
+        gaps = bool(cells(row)) and all(map(is_missing, cells(row)))
+        gaps |= len(row) >= width and not cells(row) and 0 < len(numeric) < width and not row[0]
+        return not is_names(row) and (gaps or any(map(is_number, cells(row))))
 
     # Above a header, anything short of a row of numbers is a title. With no header, only words are.
     full = (i for i, (_, row) in enumerate(rows) if is_data(row) and len(cells(row)) == len(numeric))
