@@ -1,0 +1,5 @@
+"""NVIDIA GPUs, through CuPy."""
+
+from .architecture import Cuda
+
+__all__ = ["Cuda"]
