@@ -108,6 +108,7 @@ class Layer:
     """An immutable description. A subclass is a frozen dataclass that says which kernels to run."""
 
     fuses_activation: ClassVar[bool] = False
+    is_random: ClassVar[bool] = False  # whether it reads Step.clock
 
     def __post_init__(self) -> None:
         for option in fields(self):

@@ -1,7 +1,7 @@
 """Layers that keep their input's shape and have no parameters."""
 
 from dataclasses import dataclass, field
-from typing import final
+from typing import ClassVar, final
 
 from architectures import interface
 from architectures.interface import Array
@@ -82,6 +82,8 @@ class Dropout(Layer):
     """In training, zeroes each value with probability `rate` and scales up the others."""
 
     rate: float
+
+    is_random: ClassVar[bool] = True
 
     def check(self) -> None:
         self._set(rate=checks.below_one("rate", self.rate))

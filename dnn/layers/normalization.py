@@ -16,8 +16,9 @@ from .layout import Layout
 class BatchNorm(WeightedLayer):
     """Normalises each channel, or with `per_activation` each value of a sample, over the batch.
 
-    `momentum` is a batch's share of the running statistics; None averages all batches equally.
-    Per activation, the four arrays have the sample's shape. A frozen layer keeps and uses its statistics.
+    `momentum` is a batch's share of the running statistics; None averages all batches equally, and a
+    negative number those of the latest epoch. Per activation, the four arrays have the sample's shape.
+    A frozen layer keeps its statistics, and uses them in training too.
     """
 
     momentum: float | None = 0.1
@@ -29,11 +30,15 @@ class BatchNorm(WeightedLayer):
 
     def check(self) -> None:
         super().check()
-        if self.momentum is not None and checks.not_negative("momentum", self.momentum) > 1:
+        if self.momentum is not None and checks.finite("momentum", self.momentum) > 1:
             raise ValueError(f"momentum must be at most 1, not {self.momentum}")
         checks.not_negative("epsilon", self.epsilon)
         checks.flag("per_activation", self.per_activation)
         self._set(activation=Activation.of(self.activation, axis=0))
+
+    @property
+    def averages_epoch(self) -> bool:
+        return self.momentum is not None and self.momentum < 0
 
     def _each_value(self, x: Layout) -> bool:
         return self.per_activation or len(x.shape) == 1
