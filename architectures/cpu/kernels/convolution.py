@@ -1,0 +1,81 @@
+"""Convolution's kernels, and the choice of a route for each."""
+
+import numpy as np
+
+from ...interface import Activation, Window
+from ..native.routine import Routine
+from ..plan.cut import Cut
+from ..plan.lowering import Plan
+from ..plan.memory import Tensor
+from ..plan.stage import Stage
+from ..routines import elementwise, indexed
+from . import direct, winograd
+from .elementwise import ActivationFunctionForward
+from .epilogue import Epilogue
+from .passes import FLOAT64, move_blocks
+from .tables import window_table
+
+
+def ConvLayerForward(
+    plan: Plan, y: Tensor, x: Tensor, w: Tensor, bias: Tensor | None, window: Window, then: Activation
+) -> None:
+    epilogue = Epilogue.forward(plan, y, bias, then)
+    if tiling := winograd.choose(plan, window, x, y.width, new_weights=not plan.is_constant(w)):
+        winograd.convolve(plan, tiling, x, w, epilogue)
+    else:
+        direct.forward(plan, x, w, window, epilogue)
+    ActivationFunctionForward(plan, epilogue.y, epilogue.y, epilogue.rest)
+
+
+def CalculateConvActivationGradients(plan: Plan, dx: Tensor, dy: Tensor, w: Tensor, window: Window) -> None:
+    epilogue = Epilogue.backward(plan, dx)
+    if tiling := winograd.choose(
+        plan, window, dy, dx.width, new_weights=not plan.is_constant(w), reverse=True
+    ):
+        rotated = plan.derived([w], *window.kernel, dy.width // window.groups, dx.width)
+        RotateWeights(plan, rotated, w, window.groups)
+        winograd.convolve(plan, tiling, dy, rotated, epilogue)
+    else:
+        direct.input_gradient(plan, dy, w, window, epilogue)
+
+
+def CalculateConvWeightGradients(plan: Plan, dw: Tensor, dy: Tensor, x: Tensor, window: Window) -> None:
+    if tiling := winograd.choose(plan, window, x, dy.width, new_weights=True):
+        winograd.weight_gradient(plan, tiling, dw, dy, x)
+    else:
+        direct.weight_gradient(plan, dw, dy, x, window)
+
+
+def RotateWeights(plan: Plan, rotated: Tensor, w: Tensor, groups: int) -> None:
+    (d, filters), (e, channels) = w.shape[-2:], rotated.shape[-2:]
+    taps = w.size // (d * filters)
+    tap, group = np.ix_(range(taps), range(groups))
+    fields = (taps - 1 - tap) * e * channels + group * d, tap * d * filters + group * e, e, d, channels
+    move_blocks(plan, rotated, w, fields, filters, transpose=True)
+
+
+def Im2colIndices(plan: Plan, table: Tensor, window: Window) -> None:
+    def emit(cut: Cut) -> None:
+        source = cut.table(window, lambda: window_table(window)) + cut.first
+        cut.call(elementwise.activation, FLOAT64, "identity", y=table, x=source, alpha=0, n=cut.count)
+
+    plan.add(Stage(emit, table.size, table.size / 4, writes=[table]))
+
+
+def _through_table(
+    plan: Plan, routine: Routine, columns: Tensor, x: Tensor, table: Tensor, written: Tensor
+) -> None:
+    def emit(cut: Cut) -> None:
+        sizes = {"entries": table.size, "positions": x.rows // x.shape[0], "c": x.width}
+        cut.call(routine, x.dtype, columns=columns, x=x, table=table, samples=cut.count, **sizes)
+
+    read = x if written is columns else columns
+    plan.add(Stage(emit, x.shape[0], columns.rows * (4 + x.width / 4), [read], [written], [table]))
+
+
+def Im2colFast(plan: Plan, columns: Tensor, x: Tensor, table: Tensor) -> None:
+    _through_table(plan, indexed.im2col, columns, x, table, written=columns)
+
+
+def Col2im(plan: Plan, x: Tensor, columns: Tensor, table: Tensor) -> None:
+    _through_table(plan, indexed.col2im, columns, x, table, written=x)

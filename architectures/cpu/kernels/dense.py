@@ -1,0 +1,152 @@
+"""Matrix products and their companions."""
+
+import numpy as np
+
+from ...interface import Activation
+from ..plan.cut import Cut
+from ..plan.lowering import Plan
+from ..plan.memory import Tensor
+from ..plan.stage import Stage, affordable_slabs
+from ..routines import elementwise, tile
+from ..routines.sums import sum_columns
+from . import blas
+from .elementwise import ActivationFunctionForward
+from .epilogue import Epilogue
+from .passes import add_slabs, fold_of, partial_for, stream
+from .product import Right, Scattered, Weights, as_weights, cycles_of, multiply, pack, rows_worth_a_pass
+
+_ORIGIN = np.zeros((1, 1), np.int64)
+
+
+def transposed(plan: Plan, w: Tensor) -> Weights:
+    return pack(plan, w, _ORIGIN, w.width, w.rows, w.width, transpose=True)
+
+
+def _rows_times(plan: Plan, x: Tensor, weights: Weights, epilogue: Epilogue) -> None:
+    y, (m, k) = epilogue.y, x.shape
+
+    def emit(cut: Cut) -> None:
+        c = Scattered(cut.rows(y), cut.multiples(cut.size, y.width))
+        a = Scattered(cut.rows(x), cut.multiples(cut.size, k), cut.multiples(k, 1))
+        multiply(
+            cut,
+            y.dtype,
+            c,
+            a,
+            weights.right(cut),
+            cut.count,
+            cut.size,
+            k,
+            y.width,
+            epilogue=epilogue,
+            shared=True,
+        )
+
+    cycles, grain = cycles_of(max(m, 4), k, y.width, y.dtype), rows_worth_a_pass(weights.tensor)
+    whole = [weights.tensor, *epilogue.reads_whole]
+    plan.add(Stage(emit, m, cycles, [x, epilogue.gate], [y], whole, grain=grain, divisible=True))
+    ActivationFunctionForward(plan, y, y, epilogue.rest)
+
+
+def MultiplyTranspose(
+    plan: Plan, y: Tensor, x: Tensor, w: Tensor, bias: Tensor | None, then: Activation
+) -> None:
+    (m, k), n, lanes = x.shape, w.rows, plan.lanes(y.dtype)
+    by_dots = m * n * (-(-k // lanes) * (0.6 if min(m, n) >= 4 else 1) + 5)
+    by_tiles = cycles_of(max(m, 2), k, n, y.dtype) + (0 if plan.is_constant(w) else 8 * k * -(-n // lanes))
+    if blas.is_faster(m, n, k):
+        blas.multiply(plan, y, x, w, transpose_b=True)
+        if bias:
+            AddRowWise(plan, y, bias)
+    elif by_dots < by_tiles:
+        _dot_products(plan, y, x, w, bias, by_dots)
+    else:
+        _rows_times(plan, x, transposed(plan, w), Epilogue.forward(plan, y, bias, then))
+        return
+    ActivationFunctionForward(plan, y, y, then)
+
+
+def _dot_products(plan: Plan, y: Tensor, x: Tensor, w: Tensor, bias: Tensor | None, cycles: float) -> None:
+    (m, k), n = x.shape, w.rows
+    shape = (
+        (4, 1)
+        if n < 3
+        else (1, 8)
+        if m < 3
+        else (4, 4)
+        if plan.lanes(y.dtype) * y.dtype.itemsize != 32
+        else (3, 4)
+    )
+
+    def emit(cut: Cut) -> None:
+        left, right = (n * part // cut.parts for part in (cut.part, cut.part + 1))
+        operands = {
+            "y": cut.rows(y) + left,
+            "w": cut.whole(w) + left * k,
+            "bias": bias and cut.whole(bias) + left,
+        }
+        cut.call(
+            tile.dot_products, y.dtype, *shape, x=x, m=cut.count, n=right - left, pitch=n, k=k, **operands
+        )
+
+    grain = 1 if n < 3 else 4 if w.nbytes <= 256 << 10 else 32
+    plan.add(Stage(emit, m, cycles + w.nbytes / 32, [x], [y], [w, bias], grain=grain, divisible=n >= 16))
+
+
+def Multiply(plan: Plan, y: Tensor, a: Tensor, b: Tensor) -> None:
+    if blas.is_faster(*y.shape, b.rows):
+        blas.multiply(plan, y, a, b)
+    else:
+        _rows_times(plan, a, as_weights(plan, b, a.rows), Epilogue.backward(plan, y))
+
+
+def TransposeMultiply(plan: Plan, y: Tensor, a: Tensor, b: Tensor) -> None:
+    if blas.is_faster(*y.shape, b.rows):
+        blas.multiply(plan, y, a, b, transpose_a=True)
+    elif y.width == 1:  # its transpose is the same memory, and fills the lanes
+        sum_outer_products(plan, y.view(1, y.size), b, a)
+    else:
+        sum_outer_products(plan, y, a, b)
+
+
+def sum_outer_products(
+    plan: Plan, y: Tensor, a: Tensor, b: Tensor, a_start: int = 0, b_start: int = 0
+) -> None:
+    """y = a.T @ b, taking as many columns of each as y needs, from the given ones on."""
+    (m, n), partial = y.shape, partial_for(plan, y)
+
+    def emit(cut: Cut) -> None:
+        c = Scattered(cut.accumulator(partial), cut.multiples(m, n))
+        left = Scattered(cut.rows(a) + a_start, cut.multiples(m, 1), cut.multiples(cut.size, a.width))
+        right = Right(cut.rows(b) + b_start, b.width)
+        multiply(cut, y.dtype, c, left, right, m, m, cut.count, n, accumulate=cut.continues, shared=True)
+
+    cycles = cycles_of(max(m, 2), a.rows, n, y.dtype)
+    is_small = y.nbytes <= 128 << 10
+    most_slabs = affordable_slabs(cycles, y, 0.2 if is_small else 0.02)
+    if is_small:  # so that it can stay in a chain whose other stages are worth two threads
+        most_slabs = max(most_slabs, 2)
+    grain = 1 if m <= 2 else 24 if is_small else 256
+    plan.add(
+        Stage(
+            emit, a.rows, cycles, [a, b], partial=partial, grain=grain, most_slabs=most_slabs, divisible=True
+        )
+    )
+    add_slabs(plan, y, partial)
+
+
+def AddRowWise(plan: Plan, y: Tensor, bias: Tensor) -> None:
+    stream(plan, elementwise.add_to_rows, writes={"y": y}, reads={}, width=y.width, bias=bias)
+
+
+def SumColumns(plan: Plan, sums: Tensor, x: Tensor) -> None:
+    fold = fold_of(plan, x)
+    partial, width = partial_for(plan, sums, fold), fold * x.width
+
+    def emit(cut: Cut) -> None:
+        accumulator = {"sums": cut.accumulator(partial), "continues": cut.continues}
+        cut.call(sum_columns, x.dtype, x=x, rows=cut.count, width=width, **accumulator)
+
+    cycles = 2 * x.rows // fold * -(-width // plan.lanes(x.dtype))
+    plan.add(Stage(emit, x.rows // fold, cycles, [x], partial=partial))
+    add_slabs(plan, sums, partial)

@@ -1,0 +1,1 @@
+"""Turning Python descriptions of routines into cached machine code."""

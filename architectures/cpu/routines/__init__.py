@@ -1,0 +1,1 @@
+"""Single-threaded machine-code routines. Sizes are run-time values, so each variant compiles once."""

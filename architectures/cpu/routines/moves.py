@@ -1,0 +1,131 @@
+"""Copying, padding and transposing."""
+
+from ..native.emitter import Emitter
+from ..native.routine import Int, Ints, Real, Reals, emitted
+from ..native.values import Pointer, Value, at_most
+
+
+def _copy(e: Emitter, y: Pointer, x: Pointer, count: Value) -> None:
+    for at in e.vectors(count):
+        y[at] = x[at]
+
+
+def _fill(e: Emitter, y: Pointer, count: Value, value: Value | float) -> None:
+    for at in e.vectors(count):
+        y[at] = value
+
+
+def _transposed(rows: list[Value]) -> list[Value]:
+    count, span = len(rows), 1
+    while span < count:
+        upper = [j if not j & span else count + j - span for j in range(count)]
+        lower = [j + span if not j & span else count + j for j in range(count)]
+        rows = [rows[i & ~span].shuffle(rows[i | span], lower if i & span else upper) for i in range(count)]
+        span *= 2
+    return rows
+
+
+def _move(e: Emitter, transpose: bool, y: Pointer, x: Pointer, *sizes: Value) -> None:
+    rows, columns, y_pitch, x_pitch = sizes
+    if not transpose:
+        for row in e.range(rows):
+            _copy(e, y + row * y_pitch, x + row * x_pitch, columns)
+        return
+    for left, width in e.blocks(columns, e.lanes):
+        for top, height in e.blocks(rows, e.lanes):
+            source, target = x + left * x_pitch + top, y + top * y_pitch + left
+            for is_whole in e.either((width + height).equals(2 * e.lanes)):
+                if is_whole:
+                    square = _transposed([(source + j * x_pitch)[e.whole()] for j in range(e.lanes)])
+                    for i, row in enumerate(square):
+                        (target + i * y_pitch)[e.whole()] = row
+                    continue
+                down, along = e.partial(height), e.partial(width)
+                square = _transposed(
+                    [(source + at_most(width - 1, j) * x_pitch)[down] for j in range(e.lanes)]
+                )
+                for i, row in enumerate(square):
+                    with e.when(height > i):
+                        (target + i * y_pitch)[along] = row
+
+
+@emitted
+def fill(e: Emitter, *, y: Reals, n: Int, value: Real) -> None:
+    _fill(e, y, n, value)
+
+
+@emitted
+def move(
+    e: Emitter,
+    transpose: bool,
+    *,
+    y: Reals,
+    x: Reals,
+    count: Int,
+    rows: Int,
+    columns: Int,
+    y_pitch: Int,
+    x_pitch: Int,
+) -> None:
+    """Copy or transpose `count` matrices that follow one another. Rows and columns are y's."""
+    for index in e.range(count):
+        source = x + index * (columns if transpose else rows) * x_pitch
+        _move(e, transpose, y + index * rows * y_pitch, source, rows, columns, y_pitch, x_pitch)
+
+
+@emitted
+def move_blocks(
+    e: Emitter, transpose: bool, *, y: Reals, x: Reals, blocks: Ints, count: Int, x_pitch: Int
+) -> None:
+    """The same for a table of (offset in y, offset in x, rows, columns, y's pitch)."""
+    for index in e.range(count):
+        block = blocks + index * 5
+        _move(e, transpose, y + block[0], x + block[1], block[2], block[3], block[4], x_pitch)
+
+
+@emitted
+def pad(
+    e: Emitter, *, y: Reals, x: Reals, starts: Ints, lines: Int, width: Int, size: Int, samples: Int
+) -> None:
+    """Spread each sample's lines to their rising `starts` in a sample of `size`, with zeros between."""
+    for sample in e.range(samples):
+        target, written = y + sample * size, e.variable(0)
+        for line in e.range(lines):
+            start = starts[line]
+            _fill(e, target + written.value, start - written.value, 0)
+            _copy(e, target + start, x + (sample * lines + line) * width, width)
+            written.value = start + width
+        _fill(e, target + written.value, size - written.value, 0)
+
+
+@emitted
+def gather(
+    e: Emitter,
+    *,
+    y: Reals,
+    x: Reals,
+    order: Ints,
+    entries: Int,
+    position: Ints,
+    first: Int,
+    count: Int,
+    rows: Int,
+    width: Int,
+) -> None:
+    def source_row(index: Value) -> Value:
+        row = e.variable(index)
+        with e.when(order.given):
+            row.value = -1
+            with e.when((index >= 0) & (index < entries)):
+                row.value = order[index]
+        return row.value
+
+    start = position[0] + first
+    for i in e.range(count):
+        (x + source_row(start + i + 12) * width).prefetch()
+        row = source_row(start + i)
+        for exists in e.either((row >= 0) & (row < rows)):
+            if exists:
+                _copy(e, y + i * width, x + row * width, width)
+            else:
+                _fill(e, y + i * width, width, 0)

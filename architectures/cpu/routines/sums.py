@@ -1,0 +1,98 @@
+"""Sums down the columns of a chunk, and across the accumulators of slabs."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from ..native.emitter import Emitter
+from ..native.routine import Double, Doubles, Int, Reals, emitted
+from ..native.values import DOUBLE, Lanes, Pointer, Value, fma
+from .functions import sign
+
+_BLOCK_ROWS = 64  # summed in registers; few enough to round little and to stay in the first cache
+
+
+def column_sums(
+    e: Emitter,
+    rows: Value,
+    width: Value,
+    streams: Sequence[Pointer],
+    terms: Callable[[Lanes, Lanes, Value], list[Value]],
+) -> Iterator[tuple[Lanes, Value, Value, list[Value]]]:
+    """For each block of rows and vector of columns: (columns, first row, rows, the sums of `terms`).
+
+    `terms` gets the columns, their place in one row, and the block's first row.
+    """
+    for top, height in e.blocks(rows, _BLOCK_ROWS):
+        for at in e.vectors(width):
+
+            def of_row(row: Value, at: Lanes = at, top: Value = top) -> list[Value]:
+                for stream in streams:
+                    (stream + (row + _BLOCK_ROWS) * width + at.start).prefetch()
+                return terms(at, at + row * width, top)
+
+            sums = [e.variable(term) for term in of_row(top)]
+            row = e.variable(top + 1)
+            for step in (2, 1):
+                for first in e.until(row, top + height - (step - 1), step):
+                    for total, *pair in zip(sums, *(of_row(first + i) for i in range(step)), strict=True):
+                        total.value += sum(pair[1:], pair[0])
+            yield at, top, height, [total.value for total in sums]
+
+
+def start_accumulating(e: Emitter, sums: Pointer, count: Value, continues: Value) -> None:
+    with e.when(continues.equals(0)):
+        for at in e.vectors(count):
+            sums[at] = 0
+
+
+@emitted
+def sum_columns(e: Emitter, *, sums: Reals, x: Reals, rows: Int, width: Int, continues: Int) -> None:
+    start_accumulating(e, sums, width, continues)
+    for at, _, _, (total,) in column_sums(e, rows, width, [x], lambda _, place, __: [x[place]]):
+        sums[at] += total
+
+
+@emitted
+def add_slabs(
+    e: Emitter, *, total: Reals, partials: Reals, n: Int, slabs: Int, pitch: Int, fold: Int, width: Int
+) -> None:
+    """Each slab's accumulator holds `fold` rows of `width` to add."""
+    for at in e.vectors(n):
+        added = e.variable(e.vector(0))
+        for slab in e.range(slabs):
+            for row in e.range(fold):
+                added.value += partials[at + slab * pitch + row * width]
+        total[at] = added.value
+
+
+def accumulate_scalar(e: Emitter, total: Pointer, value: Value, continues: Value) -> None:
+    with e.when(continues.equals(0)):
+        total[0] = 0
+    total[0] += value
+
+
+@emitted
+def penalty(e: Emitter, *, total: Doubles, w: Reals, l1: Double, l2: Double, n: Int, continues: Int) -> None:
+    absolute, squares = ([e.variable(e.vector(0, DOUBLE)) for _ in range(2)] for _ in range(2))
+    whole = n & -(2 * e.lanes)
+
+    def add(chain: int, at: Lanes) -> None:
+        wide = w[at].to(DOUBLE)
+        absolute[chain].value += abs(wide)
+        squares[chain].value = fma(wide, wide, squares[chain].value)
+
+    for start in e.range(whole, step=2 * e.lanes):
+        add(0, e.whole(start))
+        add(1, e.whole(start + e.lanes))
+    for at in e.vectors(n - whole):
+        add(0, at + whole)
+    first, second = ((pair[0].value + pair[1].value).across() for pair in (absolute, squares))
+    weighted = e.variable(l2 * second)
+    with e.when(l1.differs(0)):
+        weighted.value += l1 * first
+    accumulate_scalar(e, total, weighted.value, continues)
+
+
+@emitted
+def penalty_gradient(e: Emitter, *, g: Reals, w: Reals, l1: Double, l2: Double, n: Int) -> None:
+    for at in e.vectors(n):
+        g[at] += fma(sign(w[at]), l1.to(e.real), w[at] * (l2 * 2).to(e.real))
