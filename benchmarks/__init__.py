@@ -1,0 +1,1 @@
+"""Commands that measure archnet. Run them from the repository root with `python -m`."""

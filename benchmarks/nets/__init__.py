@@ -1,0 +1,1 @@
+"""Whole nets through `fit` and `predict`, beside the peers."""
