@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ..training.parallel import Team
 from .labels import LabelCensus, Outcome
 from .parts import Part, Scratch, join, take
 from .pipeline import Events, Variable
-from .team import Team
 
 MAX_STRATA = 1000
 COPIES = 4  # of events in memory: as read, split, prepared for the net, and room to work

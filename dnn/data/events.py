@@ -137,7 +137,8 @@ class EventReader:
             if missing == SKIP:
                 return finite.all(axis=1)
             if missing is None or not fill:
-                self._refuse(*np.unravel_index(finite.argmin(), finite.shape), variables, chunk, rows, fill)
+                event, position = divmod(int(finite.argmin()), finite.shape[1])
+                self._refuse(event, position, variables, chunk, rows, fill)
             matrix[~finite] = missing
             self.counts["filled"] += int((~finite).sum())
         return np.ones(len(matrix), bool)

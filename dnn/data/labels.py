@@ -6,9 +6,9 @@ from unicodedata import normalize
 
 import numpy as np
 
+from ..training.parallel import Team
 from .events import label_text
 from .tables import listed
-from .team import Team
 
 SAMPLE_CLASSES = ("background", "signal")
 MAX_CLASSES = 1000

@@ -37,7 +37,7 @@ class Scratch:
         with self._lock:
             self._file.seek(offset)
             for array in (x, y) if weights is None else (x, y, weights):
-                self._file.readinto(array)
+                self._file.readinto(array.data)
         return x, y, weights
 
     def close(self) -> None:
@@ -108,4 +108,4 @@ def take(events: Events, rows: np.ndarray | slice) -> Events:
 
 def join(pieces: list[Events]) -> Events:
     x, y, weights = zip(*pieces, strict=True)
-    return np.concatenate(x), np.concatenate(y), None if weights[0] is None else np.concatenate(weights)  # type: ignore[arg-type]
+    return np.concatenate(x), np.concatenate(y), None if weights[0] is None else np.concatenate(weights)

@@ -72,8 +72,8 @@ class Pipeline:
 
     def __post_init__(self) -> None:
         for name in _VARIABLE_FIELDS:
-            variables = (v if isinstance(v, Variable) else Variable(v) for v in getattr(self, name))
-            object.__setattr__(self, name, tuple(variables))
+            given = (v if isinstance(v, Variable) else Variable(v) for v in getattr(self, name))
+            object.__setattr__(self, name, tuple(given))
         for name in ("classes", "file_columns"):
             object.__setattr__(self, name, tuple(map(str, getattr(self, name))))
         if self.task is not None:
@@ -137,7 +137,7 @@ class Pipeline:
     def to_record(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A description for JSON, and the transforms' parameters."""
         record: dict[str, Any] = {name: getattr(self, name) for name in _PLAIN_FIELDS}
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for name in _VARIABLE_FIELDS:
             record[name] = [asdict(variable) for variable in getattr(self, name)]
         for name in ("transforms", "target_transforms"):

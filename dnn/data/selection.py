@@ -58,7 +58,7 @@ def _resolve(item: str | int, table: Table) -> tuple[list[Variable], bool]:
             raise ValueError(f"no column has position {item}; there are {len(names)}, counted from 0")
         return [variable_of(names[int(item)], table)], True
     if span := re.fullmatch(r"(-?\d{1,9})?:(-?\d{1,9})?", item):
-        matches = names[slice(*(end and int(end) for end in span.groups()))]
+        matches = names[int(span[1] or 0) : int(span[2] or len(names))]
     else:
         name, _, text = (part.strip() for part in item.rpartition(":="))
         try:

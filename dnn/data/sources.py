@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..training.parallel import Team
 from .events import EventReader, Request
 from .parts import take
 from .pipeline import Events
+from .shares import own_ranges
 from .tables import Files, Table, TextOptions, open_tables
-from .team import Team
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Sources:
     def events(self, requests: list[Request], team: Team, counts: Counter[str]) -> Iterator[Events]:
         """This rank's share, given a request for each table. `counts` learns what became of the rows."""
         readers = [EventReader(table, request) for table, request in zip(self.tables, requests, strict=True)]
-        for index, start, stop in team.share(self.tables):
+        for index, start, stop in own_ranges(self.tables, team):
             for batch in readers[index].batches(start, stop):
                 y = batch.y if self.labels is None else np.full((len(batch.x), 1), float(self.labels[index]))
                 assert y is not None

@@ -104,7 +104,7 @@ class Transform(ABC):
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray], columns: tuple[int, ...] | None) -> Self:
-        return cls(columns=columns, **{name: arrays[name] for name in cls.parameter_names})
+        return cls(columns=columns, label=None, **{name: arrays[name] for name in cls.parameter_names})
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, type(self)) or (self.columns, self.fitted) != (other.columns, other.fitted):

@@ -19,7 +19,7 @@ _SPREADSHEETS = (".xls", ".xlsx", ".ods")
 def open_tables(files: Files, options: TextOptions | None = None) -> list[Table]:
     """The tables behind paths or glob patterns, each of which may end in `:tree` for a ROOT file."""
     tables = []
-    for name in map(os.fspath, [files] if isinstance(files, str | os.PathLike) else files):
+    for name in map(str, [files] if isinstance(files, str | os.PathLike) else files):
         tree = None
         if not os.path.exists(name) and (match := re.fullmatch(r"(.*?\.root(?:\.\d+)?|.*):(.+)", name, re.I)):
             name, tree = (match[1], match[2]) if _matches(match[1]) else (name, None)

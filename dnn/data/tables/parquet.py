@@ -21,7 +21,8 @@ class ParquetTable(SeekableTable):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._file = {"path": literal_path(path)}
-        self.columns, self._selections = {}, {}
+        self.columns = {}
+        self._selections: dict[str, tuple[list[str], str]] = {}  # each level of lists, and the values
         with connect(path) as db:
             self._rows = db.execute(f"SELECT count(*) FROM {_SCAN}", self._file).fetchall()[0][0]
             described = db.execute(f"SELECT * FROM {_SCAN} LIMIT 0", self._file).description
@@ -29,7 +30,7 @@ class ParquetTable(SeekableTable):
                 self.columns[name] = self._column(db, name, f"#{position}", kind)
 
     def _column(self, db: Any, name: str, reference: str, kind: Any) -> Column:
-        element, levels = kind, []
+        element, levels = kind, list[str]()
         while element.id in ("list", "array"):
             levels.append(f"{'flatten(' * len(levels)}{reference}{')' * len(levels)}")
             element = element.children[0][1]

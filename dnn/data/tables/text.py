@@ -175,7 +175,7 @@ class TextTable(Table):
         """Fill in what DuckDB could not convert, such as true, 1 234.5 or a typeset minus sign."""
         rows: dict[int, list[str]] = {}
         for name, column in values.items():
-            for row in np.flatnonzero(np.ma.getmask(column)):
+            for row in np.flatnonzero(np.ma.getmask(column)).tolist():
                 if row not in rows:
                     rows[row] = split(lines[row], self._layout.separator)
                 if (number := self.to_number(rows[row][self._positions[name]])) is not None:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-SEPARATORS = "\t;|, "  # a table that splits on one of these may hold the later ones in its cells
+SEPARATORS = "\t;|, "  # in order of preference
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "--"}
 _BOOLEANS = {"true": 1.0, "false": 0.0}
@@ -99,7 +99,7 @@ def is_comment(line: str, separator: str, width: int) -> bool:
 
 def find_layout(label: str, head: Sequence[Line], options: TextOptions) -> Layout:
     sample = [line for _, line in head if not line.startswith("#")] or [line for _, line in head]
-    sample = sample[len(sample) // 2 :]
+    sample = sample[min(len(sample) // 2, 50) :]  # past any titles
     separator = options.separator or _separator(sample)
     body = [split(line, separator) for line in sample]
     cells = Counter(map(len, body)).most_common(1)[0][0]
@@ -134,13 +134,16 @@ def _filled_width(row: Sequence[str]) -> int:
 
 
 def _separator(lines: Sequence[str]) -> str:
-    for separator in SEPARATORS:
-        rows = [split(line, separator) for line in lines[:50]]
-        divided = [row for row in rows if _filled_width(row) > 1]
-        # A bar or semicolon inside a text column also divides every line, but into no numbers.
-        if 2 * len(divided) > len(rows) and any(is_number(cell) for row in divided for cell in row):
-            return separator
-    return ","
+    """Of those that divide most lines, the one that leaves the most digits in cells that are numbers."""
+
+    def digits(separator: str) -> int:
+        rows = [split(line.replace("\n", " "), separator) for line in lines[-30:]]
+        if 2 * sum(len(row) > 1 for row in rows) <= len(rows):
+            return -1
+        return sum(sum(map(str.isdigit, cell)) for row in rows for cell in row if is_number(cell))
+
+    best = max(SEPARATORS, key=digits)
+    return best if digits(best) >= 0 else ","
 
 
 def _find_header(
