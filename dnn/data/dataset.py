@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .. import checks
 from ..training.parallel import Team
 from .labels import LabelCensus, Outcome
 from .parts import Part, Scratch, join, take
@@ -26,6 +27,7 @@ class Split:
     seed: int
 
     def __post_init__(self) -> None:
+        checks.whole("seed", self.seed, 0)
         if not (self.validation > 0 and self.test > 0 and self.validation + self.test < 1):
             raise ValueError(
                 "the validation and test shares must be above 0 and leave some events for training, "

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ..training.parallel import Team
+from ..training.parallel import Team, share_of
 from .tables import Table
 
 
@@ -15,7 +15,7 @@ def own_ranges(tables: Sequence[Table], team: Team) -> list[tuple[int, int, int 
         return [(index, 0, None) for index in range(len(tables))]
     counted = team.gather([table.count() for table in tables[team.rank :: team.size]])
     counts = [counted[index % team.size][index // team.size] for index in range(len(tables))]
-    share, first = team.share(sum(counts)), 0
+    share, first = share_of(sum(counts), team.rank, team.size), 0
     ranges: list[tuple[int, int, int | None]] = []
     for index, count in enumerate(counts):
         start, stop = max(share.start - first, 0), min(share.stop - first, count)

@@ -30,7 +30,8 @@ def write(folder, kind):
             (file.mktree if kind == "tree" else file.mkrntuple)("events", columns)
     elif kind == "parquet":
         duckdb.execute(
-            f"""COPY (SELECT i::FLOAT m_a, 2 * i m_b, [range(6 * i, 6 * i + 3), range(6 * i + 3, 6 * i + 6)] image,
+            f"""COPY (SELECT i::FLOAT m_a, 2 * i m_b,
+            [range(6 * i, 6 * i + 3), range(6 * i + 3, 6 * i + 6)] image,
             'n' || i AS name, range(i % 3) jets FROM range({N}) t(i)) TO ?""",
             [str(path := folder / "it's [1].parquet")],
         )
