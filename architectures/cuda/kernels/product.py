@@ -157,7 +157,7 @@ def product(
     step = size + (0 if a_sums is None else m)
     tile, span = choose(tiles(real, order), m, n, groups, terms, plan.scratch_bytes // (step * real.itemsize))
     splits = ceiling(terms, span)
-    final = {"y": y, "a_sums": a_sums, "bias": bias, "finish": finish or {}}
+    final: Struct = {"y": y, "a_sums": a_sums, "bias": bias, "finish": finish or {}}
     first = final
     if splits > 1:
         parts = plan.scratch((splits * step,), real)
