@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ..training.parallel import Team, share_of
+from ..training.parallel import Team
 from .tables import Table
 
 
@@ -15,10 +15,11 @@ def own_ranges(tables: Sequence[Table], team: Team) -> list[tuple[int, int, int 
         return [(index, 0, None) for index in range(len(tables))]
     counted = team.gather([table.count() for table in tables[team.rank :: team.size]])
     counts = [counted[index % team.size][index // team.size] for index in range(len(tables))]
-    share, first = share_of(sum(counts), team.rank, team.size), 0
+    low, high = (sum(counts) * rank // team.size for rank in (team.rank, team.rank + 1))
+    first = 0
     ranges: list[tuple[int, int, int | None]] = []
     for index, count in enumerate(counts):
-        start, stop = max(share.start - first, 0), min(share.stop - first, count)
+        start, stop = max(low - first, 0), min(high - first, count)
         if start < stop:
             ranges.append((index, start, stop))
         first += count
