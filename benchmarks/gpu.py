@@ -23,7 +23,7 @@ from .output import print_table, status
 
 _REPOSITORY = Path(__file__).parents[1]
 _STAGES = ("tests", "sanitizer", "speed")
-_CHECK_SECONDS, _SPEED_SECONDS = 220, 230  # together under 8 minutes
+_CHECK_SECONDS, _ALL_SECONDS = 220, 460  # the timing has whatever the checks leave
 
 _TABLE = ["test_kernels.py", "cuda/test_routes.py", "cuda/test_programs.py"]
 _TESTS = {
@@ -42,7 +42,8 @@ _UNPOOLED = "import sys, cupy, pytest; cupy.cuda.set_allocator(None); sys.exit(p
 
 def _selection(files: Sequence[str], keywords: str = "cuda and not shim") -> list[str]:
     paths = [f"tests/architectures/{file}" for file in files]
-    return ["-q", "-rfEs", "--tb=short", "-p", "no:cacheprovider", "-k", keywords, *paths]
+    options = ["-q", "-rfEs", "--tb=short", "--continue-on-collection-errors", "-p", "no:cacheprovider"]
+    return [*options, "-k", keywords, *paths]
 
 
 def checks(stages: Sequence[str], sanitizer: str) -> dict[str, list[str]]:
@@ -105,6 +106,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     toolkit = Path(os.environ.get("CUDA_PATH", "/usr/local/cuda"), "bin")
     sanitizer = shutil.which(options.sanitizer) or shutil.which(options.sanitizer, path=toolkit)
 
+    deadline = time.monotonic() + _ALL_SECONDS
     status(f"{Cuda.describe()}; logs go to {folder}")
     rows = run_together(checks(options.stages, sanitizer or options.sanitizer), folder, _CHECK_SECONDS)
     if "speed" in options.stages:
@@ -116,7 +118,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             "--json",
             str(folder / "speed.json"),
         ]
-        rows.append(run("speed", race, folder, _SPEED_SECONDS))
+        rows.append(run("speed", race, folder, deadline - time.monotonic()))
     print_table(["check", "result", "last line", "seconds"], rows, labels=3)
     return int(any(row[1] != "passed" for row in rows))
 

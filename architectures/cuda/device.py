@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -16,6 +16,7 @@ from .source import Module
 
 STAGING_BYTES, STAGING_BUFFERS = 8 << 20, 4
 
+_OUT_OF_MEMORY = 2  # the status, from the runtime and the driver alike
 _INSTALL = "pip install 'archnet[cuda12]' or 'archnet[cuda13]', whichever CUDA version nvidia-smi shows"
 
 
@@ -108,8 +109,27 @@ class Device:
     def function(self, module: Module, name: str) -> Any:
         """A kernel, compiled and loaded now. CuPy keeps each compiled module, in memory and on disk."""
         if (module, name) not in self._functions:
-            self._functions[module, name] = self.cupy.RawModule(code=module.code).get_function(name)
+            raw = self.cupy.RawModule(code=module.code)
+            self._functions[module, name] = self.with_room(lambda: raw.get_function(name))
         return self._functions[module, name]
+
+    def with_room(self, load: Callable[[], Any], reclaim: bool = True) -> Any:
+        """Load code or a graph. The driver needs memory for that, which CuPy's pool may be holding idle."""
+        try:
+            return load()
+        except (self.cupy.cuda.runtime.CUDARuntimeError, self.cupy.cuda.driver.CUDADriverError) as error:
+            if error.status != _OUT_OF_MEMORY:
+                raise
+        if not reclaim:
+            raise self._out_of_memory("the net's code does not fit")
+        self.cupy.get_default_memory_pool().free_all_blocks()
+        return self.with_room(load, reclaim=False)
+
+    def _out_of_memory(self, need: str) -> MemoryError:
+        return MemoryError(
+            f"GPU {self.number} is out of memory: {need} and {self.free_memory() / 2**20:,.1f} MiB are free; "
+            "use a smaller batch_size or free other arrays"
+        )
 
     def free_memory(self) -> int:
         pool = self.cupy.get_default_memory_pool()
@@ -120,12 +140,8 @@ class Device:
         try:
             return self.cupy.empty(shape, dtype)
         except self.cupy.cuda.memory.OutOfMemoryError:
-            size = np.prod(shape, dtype=float) * np.dtype(dtype).itemsize
-            raise MemoryError(
-                f"GPU {self.number} is out of memory: an array of shape {tuple(shape)} needs "
-                f"{size / 2**20:,.1f} MiB and {self.free_memory() / 2**20:,.1f} MiB are free; "
-                "use a smaller batch_size or free other arrays"
-            ) from None
+            size = np.prod(shape, dtype=float) * np.dtype(dtype).itemsize / 2**20
+            raise self._out_of_memory(f"an array of shape {tuple(shape)} needs {size:,.1f} MiB") from None
 
     def upload(self, values: np.ndarray) -> Array:
         array = self.empty(values.shape, values.dtype)

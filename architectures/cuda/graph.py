@@ -1,10 +1,12 @@
 """Capturing calls in a CUDA graph, in which those that touch different memory may run side by side."""
 
+import gc
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from .device import Device
 from .plan import Call, span
 
 
@@ -41,9 +43,19 @@ def schedule(calls: Sequence[Call]) -> list[tuple[int, list[int]]]:
     return placed
 
 
-def capture(cupy: Any, calls: Sequence[Call], branched: bool) -> Any:
+def capture(device: Device, calls: Sequence[Call], branched: bool) -> Any:
     """A graph of the calls. Their kernels are loaded and their memory allocated, so capture only launches."""
     places = schedule(calls) if branched else [(0, []) for _ in calls]
+    collecting = gc.isenabled()
+    gc.disable()  # freeing an old array or graph may wait for the device, which a capture must not
+    try:
+        return device.with_room(lambda: _record(device.cupy, calls, places))
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _record(cupy: Any, calls: Sequence[Call], places: Sequence[tuple[int, list[int]]]) -> Any:
     lanes = [cupy.cuda.Stream(non_blocking=True) for _ in range(1 + max(lane for lane, _ in places))]
     begun, *done = (cupy.cuda.Event(disable_timing=True) for _ in range(1 + len(calls)))
     origin, tails = lanes[0], {}

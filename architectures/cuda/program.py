@@ -34,7 +34,7 @@ class GraphProgram(Program):
             tasks = plan.translate(stretch, architecture.implementations)
             self._tasks += tasks
             if calls := [call for task in tasks for call in task.calls]:
-                self._stages.append(capture(self._device.cupy, calls, architecture.branched_graphs))
+                self._stages.append(capture(self._device, calls, architecture.branched_graphs))
 
     def run(self, steps: int = 1, reload: bool = True) -> None:
         stream = self._device.stream()
@@ -84,7 +84,9 @@ class GraphProgram(Program):
         """Each task runs alone here, as a graph between two events, so a short one reads a little long."""
         cupy, stream = self._device.cupy, self._device.stream()
         tasks = [task for task in self._tasks if isinstance(task, Pause) or task.calls]
-        stages = [task if isinstance(task, Pause) else capture(cupy, task.calls, False) for task in tasks]
+        stages = [
+            task if isinstance(task, Pause) else capture(self._device, task.calls, False) for task in tasks
+        ]
         marks, seconds = [cupy.cuda.Event() for _ in range(len(stages) + 1)], np.zeros(len(stages))
         for stage in stages:
             if not isinstance(stage, Pause):

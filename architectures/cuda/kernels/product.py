@@ -67,7 +67,9 @@ _TILES = {
 }
 
 # A rough model of an H100, in cycles. It only ranks the choices.
-_MULTIPLY_ADDS_PER_CYCLE, _FETCH_LATENCY, _LAUNCH, _VALUES_PER_CYCLE = 128, 500, 4000, 250
+_MULTIPLY_ADDS_PER_CYCLE, _STORES_PER_CYCLE = 128, 4  # on each multiprocessor
+_JOINED_PER_CYCLE = 250  # on the whole device
+_FETCH_LATENCY, _LAUNCH = 500, 4000
 _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 22, 26, 33, 44, 52, 66, 88, 132, 198, 264, 396)
 
 
@@ -88,8 +90,9 @@ def choose(
         load = ceiling(_blocks(tile, m, n, groups) * splits, PROCESSORS)
         busy = tile.rows * tile.columns * tile.depth / _MULTIPLY_ADDS_PER_CYCLE / tile.efficiency
         round_ = max(load * busy, ceiling(load, tile.resident) * (busy + _FETCH_LATENCY))
-        joining = _LAUNCH + splits * m * n * groups / _VALUES_PER_CYCLE if splits > 1 else 0
-        return (span // tile.depth + 1.5) * round_ + joining
+        joining = _LAUNCH + splits * m * n * groups / _JOINED_PER_CYCLE if splits > 1 else 0
+        storing = load * tile.rows * tile.columns / _STORES_PER_CYCLE
+        return (span // tile.depth + 0.5) * round_ + storing + joining
 
     splits = [count for count in _SPLITS if count <= max(most_splits, 1)]
     choices = [

@@ -125,6 +125,23 @@ def test_running_out_of_memory_says_so(cuda):
     assert cuda.to_numpy(cuda.zeros((2,))).tolist() == [0, 0]
 
 
+def test_a_driver_short_of_memory_gets_a_second_try(emulated, monkeypatch):
+    cuda = device.load_cupy().cuda
+    end_capture, refusals = cuda.Stream.end_capture, iter([True, False, True, True])
+
+    def crowded(stream):
+        graph = end_capture(stream)
+        if next(refusals):
+            raise cuda.runtime.CUDARuntimeError("cudaErrorMemoryAllocation", status=2)
+        return graph
+
+    monkeypatch.setattr(cuda.Stream, "end_capture", crowded)
+    doubling(emulated).run()
+    with pytest.raises(MemoryError, match="code does not fit"):
+        doubling(emulated)
+    assert gc.isenabled()
+
+
 def test_a_program_refuses_another_device(emulated, monkeypatch):
     program = doubling(emulated)
     monkeypatch.setattr(device.load_cupy().cuda.runtime, "getDevice", lambda: 1)

@@ -1,10 +1,14 @@
 """The shim proves something only if it catches what a GPU would not forgive."""
 
+import inspect
+from types import ModuleType, SimpleNamespace
+
 import numpy as np
 import pytest
 
 from architectures.cuda.device import load_cupy
 from tests.architectures.cuda.shim.faults import DeviceFault
+from tests.architectures.cuda.shim.stand_in import emulated_cupy
 
 FAULTY = """
 #define THREADS 64
@@ -52,6 +56,20 @@ def launch(cupy, name, grid=(1,), block=(64,), argument=None, shared_mem=256):
 def test_faults_are_caught(cupy, name, settings, message):
     with pytest.raises(DeviceFault, match=message):
         launch(cupy, name, **settings)
+
+
+def test_it_offers_nothing_that_cupy_lacks():
+    def compare(ours, theirs):
+        for name in (name for name in vars(ours) if not name.startswith("_")):
+            mine, real = getattr(ours, name), getattr(theirs, name)
+            if isinstance(mine, ModuleType | SimpleNamespace):
+                compare(mine, real)
+            elif isinstance(mine, int):
+                assert mine == real
+            elif inspect.isfunction(mine) and inspect.isfunction(real):
+                assert set(inspect.signature(mine).parameters) <= set(inspect.signature(real).parameters)
+
+    compare(emulated_cupy(), pytest.importorskip("cupy", exc_type=ImportError))
 
 
 def test_a_missing_barrier_spoils_the_result(cupy):

@@ -53,6 +53,9 @@ class Pool:
     def free_bytes(self):
         return 0
 
+    def free_all_blocks(self):
+        pass
+
     def used_bytes(self):
         return self.used
 

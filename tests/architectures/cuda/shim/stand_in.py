@@ -6,6 +6,12 @@ from tests.architectures.cuda.shim import compiler, memory, streams
 
 
 class CUDARuntimeError(RuntimeError):
+    def __init__(self, name, status=0):
+        super().__init__(name)
+        self.status = status
+
+
+class CUDADriverError(RuntimeError):
     pass
 
 
@@ -32,6 +38,7 @@ def emulated_cupy():
             Event=streams.Event,
             Stream=streams.Stream,
             alloc_pinned_memory=memory.alloc_pinned_memory,
+            driver=SimpleNamespace(CUDADriverError=CUDADriverError),
             get_current_stream=streams.get_current_stream,
             get_elapsed_time=streams.get_elapsed_time,
             memory=SimpleNamespace(OutOfMemoryError=memory.OutOfMemoryError),
