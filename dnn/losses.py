@@ -37,6 +37,11 @@ class Loss:
     def width(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def function(self) -> str | None:
+        """What turns the last layer's outputs into scores."""
+        return {BINARY: "sigmoid", SOFTMAX: "softmax"}.get(self.name)
+
     def record(
         self,
         k: Recorder,

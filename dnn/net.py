@@ -277,7 +277,8 @@ class DeepNet:
         """An independent copy, with the optimizer's state. `options` are dtype, threads and scratch_limit."""
         for name in options:
             choose("option", name, ("dtype", "threads", "scratch_limit"))
-        return DeepNet(**self._arguments() | options | {"architecture": architecture})
+        options["architecture"] = architecture
+        return DeepNet(**self._arguments() | options)
 
     def save(self, path: formats.PathLike) -> None:
         """Write a .safetensors, .onnx or TMVA .xml file. An earlier file stays whole until the new one is."""

@@ -21,7 +21,8 @@ def _normal(variance: Callable[[int, int], float]) -> Initializer:
 
 def _identity(random: np.random.Generator, shape: Shape, *fans: int) -> np.ndarray:
     weights = np.zeros(shape)
-    weights[:, :, *(size // 2 for size in shape[2:])] = np.eye(*shape[:2])
+    diagonal = np.arange(min(shape[:2]))
+    weights[diagonal, diagonal, *(np.array(size // 2) for size in shape[2:])] = 1
     return weights
 
 

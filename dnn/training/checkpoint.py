@@ -48,7 +48,7 @@ class Progress:
         for name, value in native.as_json(settings).items():
             if self.settings.get(name) != value:
                 detail = "" if name == "data" else f" ({self.settings.get(name)}, not {value})"
-                raise ValueError(f"cannot resume from {path}: it was made with other {name}{detail}")
+                raise ValueError(f"cannot resume from {path}: it differs in its {name}{detail}")
 
 
 def _moment_arrays(state: State, prefix: str) -> dict[str, np.ndarray]:
@@ -80,9 +80,10 @@ def read(path: PathLike, core: Core, optimizer: Optimizer, settings: dict[str, A
     record, arrays = native.read_file(path)
     if not isinstance(training := record.get("training"), dict):
         raise ValueError(f"cannot resume from {path}: it is a model, not a checkpoint")
-    for name, value in native.as_json(native.describe(core)).items():
+    pipeline = core.pipeline.to_record()[0] if core.pipeline else None  # its steps, fitted or not
+    for name, value in native.as_json(native.describe(core) | {"pipeline": pipeline}).items():
         if record.get(name) != value:
-            raise ValueError(f"cannot resume from {path}: its net has other {name}")
+            raise ValueError(f"cannot resume from {path}: its net differs in its {name}")
 
     def with_moments(state: State, prefix: str) -> State:
         moments = {

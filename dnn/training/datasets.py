@@ -74,6 +74,13 @@ class Loader:
     buffer_size: int = 1 << 27
     checksums: list[int] | None = None
 
+    def __post_init__(self) -> None:
+        row_bytes = self.intake.row_values * self.intake.dtype.itemsize + 8  # with its place in the order
+        free = self.stores.core.architecture.free_memory()
+        room = min(self.team.gather(2**62 if free is None else free // 2))  # the rest is for activations
+        self.device_rows = room // row_bytes
+        self.window_rows = max(min(self.buffer_size, room) // 2 // row_bytes, 1)
+
     def feeds(
         self, data: tuple[Any, ...], validation: Any, training: Batching, judging: Batching
     ) -> list[Feed]:
@@ -111,21 +118,11 @@ class Loader:
     def seed(self) -> int:
         return self.stores.core.seed
 
-    @property
-    def row_bytes(self) -> int:
-        return self.intake.row_values * self.intake.dtype.itemsize + 8  # with its place in the order
-
-    @property
-    def window_rows(self) -> int:
-        return max(min(self.buffer_size, self._room()) // 2 // self.row_bytes, 1)
-
-    def _room(self) -> int:
-        """Bytes that events may take on a device, leaving the rest to activations."""
-        free = self.stores.core.architecture.free_memory()
-        return min(self.team.gather(2**62 if free is None else free // 2))
-
     def _source(self, data: tuple[Any, ...], prefix: str) -> Events | Stream:
-        """Arrays if the events fit in memory and on the architecture, and otherwise a stream."""
+        """Arrays if the events fit in memory and on the architecture, and otherwise a stream.
+
+        Ranks may all pass the same events, or each its own share. Shares that fit in memory are joined.
+        """
         (x, y, w), intake = data, replace(self.intake, prefix=prefix)
         if hasattr(x, "block_sizes"):
             if y is not None or w is not None:
@@ -139,11 +136,18 @@ class Loader:
             for a in data
         )
         events = intake.events(x, y, w, allow_empty=self.team.size > 1)
-        mapped = any(self.team.gather(mapping_of(events.x) is not None and len(events.x) > self.window_rows))
+        mapped = mapping_of(events.x) is not None and len(events.x) > self.window_rows
+        mapped, is_share = any(self.team.gather(mapped)), False
         if self.team.size > 1:
-            events = self._agreed(events, mapped, prefix)
-        if mapped or len(events.x) * self.row_bytes > self._room():
-            return ArrayStream(events, -(-self.window_rows // BLOCKS_PER_WINDOW))
+            sample = events.take(slice(None, None, len(events.x) // 64 + 1)) if mapped else events
+            is_share = len(set(self.team.gather((len(events.x), checksum(sample))))) > 1
+            if is_share and not mapped:
+                shares = self.team.gather(events)
+                events, is_share = joined([share for share in shares if len(share.x)] or [events]), False
+            if not (is_share or len(events.x)):
+                raise ValueError(f"{prefix}x is empty")
+        if mapped or len(events.x) > self.device_rows:
+            return ArrayStream(events, -(-self.window_rows // BLOCKS_PER_WINDOW), is_share)
         return events
 
     def _stream_or_events(self, blocks: Blocks) -> Events | Stream:
@@ -156,17 +160,6 @@ class Loader:
         owner = self.team.rank * blocks.is_share
         parts = self.team.gather({(owner, index): blocks.read(index) for index in self._own(blocks)})
         return joined([events for _, events in sorted(item for part in parts for item in part.items())])
-
-    def _agreed(self, events: Events, mapped: bool, prefix: str) -> Events:
-        """The arrays that all ranks hold, or else their shares joined in rank order."""
-        sample = events.take(slice(None, None, -(-len(events.x) // 64) or 1)) if mapped else events
-        if len(set(self.team.gather((len(events.x), checksum(sample))))) > 1:
-            if mapped:
-                raise ValueError("every rank must map the same arrays, of which it reads only its share")
-            events = joined([share for share in self.team.gather(events) if len(share.x)])
-        if not len(events.x):
-            raise ValueError(f"{prefix}x is empty")
-        return events
 
     def _own(self, blocks: Blocks) -> list[int]:
         return blocks.filled if blocks.is_share else blocks.filled[self.team.rank :: self.team.size]

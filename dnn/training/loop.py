@@ -4,6 +4,7 @@ import math
 import os
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, is_dataclass, replace
@@ -98,6 +99,12 @@ class _Training:
         core = self.core
         if not core.graph.trainable_size:
             raise ValueError("the net has no trainable weights")
+        if getattr(core.graph.nodes[-1].layer, "name", "") == core.loss.function:
+            warnings.warn(
+                f"the net ends with {core.loss.function}, and {core.loss.name} applies it again; "
+                "leave the last layer linear",
+                stacklevel=4,
+            )
         if team.size > 1:
             views = team.gather(
                 (native.describe(core), plan.settings(), plan.epochs, plan.buffer_size, bool(plan.checkpoint))

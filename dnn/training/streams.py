@@ -49,8 +49,8 @@ def _release(array: np.ndarray) -> None:
 class ArrayStream:
     """Arrays, mapped or not, cut into blocks."""
 
-    def __init__(self, events: Events, rows: int) -> None:
-        self.events, self.rows = events, rows
+    def __init__(self, events: Events, rows: int, is_share: bool) -> None:
+        self.events, self.rows, self.is_share = events, rows, is_share
         whole, rest = divmod(len(events.x), rows)
         self.block_sizes = [rows] * whole + [rest]
 

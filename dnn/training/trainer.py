@@ -74,6 +74,7 @@ class Trainer:
     ) -> float:
         """The mean loss. `advance` hears how many more samples are done."""
         core, total = self.core, 0.0
+        self._clear_totals()  # only here, so that the sum's rounding does not depend on the pace
         core.architecture.assign(self.steps.rate, np.array([rate]))
         if batching.accumulate > 1:
             if self.steps.accumulated is None:
@@ -87,18 +88,17 @@ class Trainer:
             for remaining in windows:
                 while remaining:
                     runs, remaining = split(remaining, self._pace[1] * batching.accumulate)
-                    total += self._guarded(feed.store, batching, recipe, runs)
+                    total = self._guarded(feed.store, batching, recipe, runs)
                     advance(samples_in(runs))
         core.epochs += 1
         return total / feed.rows
 
     def _guarded(self, store: Store, batching: Batching, recipe: Recipe, runs: list[Run]) -> float:
-        """Train on the next batches and return their summed loss, or fail and leave the net as it was."""
+        """Train on some batches and return the epoch's loss so far, or fail and leave the net as it was."""
         core, team = self.core, batching.team
         self._guard = snapshot, inspection = self._guard or (Snapshot(core), self.steps.inspection())
         programs = list(self._programs(store, batching, recipe, runs))
         snapshot.take(core)
-        self._clear_totals()
         try:
             self._unchecked, start = True, time.perf_counter()
             core.version += 1
