@@ -5,11 +5,11 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
 from ...interface import Launch, Pause, Recording
+from ...interface.declaration import Declaration
 from ..native import host
 from .memory import Home, Storage, Tensor
 from .stage import Stage
@@ -18,9 +18,8 @@ from .stage import Stage
 class Step(SimpleNamespace):
     """A launch with Tensors for arrays. Its arguments are attributes."""
 
-    def __init__(self, launch: Launch, owner: int, arguments: dict[str, Any]) -> None:
-        super().__init__(**arguments)
-        self.declaration, self.owner = launch.kernel, owner
+    declaration: Declaration
+    owner: int  # the launch's place in the recording
 
     @property
     def name(self) -> str:
@@ -70,7 +69,7 @@ class Plan:
         if isinstance(launch, Pause):
             return launch
         tensors = {name: self._tensor(array) for name, array in launch.arrays().items()}
-        return Step(launch, owner, {**launch.arguments, **tensors})
+        return Step(declaration=launch.kernel, owner=owner, **{**launch.arguments, **tensors})
 
     def lower(self, implementations: Mapping[str, Callable[..., None]]) -> None:
         while self._position < len(self.steps):
