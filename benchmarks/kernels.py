@@ -57,9 +57,10 @@ class Bench:
     def measure(self, kernel: str, size: str) -> Measurement:
         case = CASES[kernel]
         trial = Trial(case, case.time[size])
-        seconds, moved = self._replay_seconds(trial), self._bytes(trial)
+        seconds, (moved, footprint) = self._replay_seconds(trial), self._bytes(trial)
         flops = case.flops(trial.extents) if case.flops else 0
-        floors = {"compute": flops / self.peak, "memory": self.copy_seconds(moved)}
+        # The copy touches as much memory as the kernel, so that both fit the same level of cache.
+        floors = {"compute": flops / self.peak, "memory": self.copy_seconds(footprint) * moved / footprint}
         bound = max(floors, key=floors.__getitem__)
         return Measurement(
             *(self.architecture.__name__, kernel, size, repr(trial), seconds),
@@ -79,20 +80,20 @@ class Bench:
         product = Trial(CASES["Multiply"], DEVICE_PEAK_SIZE)
         return 2 * math.prod(DEVICE_PEAK_SIZE.values()) / self._replay_seconds(product)
 
-    def _bytes(self, trial: Trial) -> int:
-        real = np.dtype(self.dtype)
-        if trial.case.moved:
-            return int(trial.case.moved(trial.extents)) * real.itemsize
-        total = 0
+    def _bytes(self, trial: Trial) -> tuple[int, int]:
+        """How many the call reads and writes, and how many different ones it touches."""
+        real, moved, footprint = np.dtype(self.dtype), 0, 0
         for name, shape in trial.shapes.items():
             operand = trial.kernel.operands[name]
-            dtype = real if operand.dtype is None else operand.dtype
-            total += math.prod(shape) * dtype.itemsize * (operand.reads + operand.writes)
-        return total
+            size = math.prod(shape) * (real if operand.dtype is None else operand.dtype).itemsize
+            moved, footprint = moved + size * (operand.reads + operand.writes), footprint + size
+        if trial.case.moved:
+            moved = int(trial.case.moved(trial.extents)) * real.itemsize
+        return moved, min(moved, footprint)
 
-    def _copy_seconds(self, moved: int) -> float:
+    def _copy_seconds(self, footprint: int) -> float:
         """Half of the bytes read and half written. NumPy competes, so that a slow Copy flatters nobody."""
-        count = max(1, moved // 2 // np.dtype(self.dtype).itemsize)
+        count = max(1, footprint // 2 // np.dtype(self.dtype).itemsize)
         seconds = [self._replay_seconds(Trial(CASES["Copy"], {"shape": (count,)}))]
         if self.on_host:
             source, target = np.ones((2, count), self.dtype)
