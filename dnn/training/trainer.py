@@ -94,7 +94,7 @@ class Trainer:
         return total / feed.rows
 
     def _guarded(self, store: Store, batching: Batching, recipe: Recipe, runs: list[Run]) -> float:
-        """Train on some batches and return the epoch's loss so far, or fail and leave the net as it was."""
+        """Train on some batches and return the epoch's loss so far, or fail and undo them."""
         core, team = self.core, batching.team
         self._guard = snapshot, inspection = self._guard or (Snapshot(core), self.steps.inspection())
         programs = list(self._programs(store, batching, recipe, runs))

@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from tests.dnn.support import batch_for, build, relative_error, scramble
+from tests.dnn.zoo import EVERY_NET
+
+
+def prepared(arch, name, dtype="float64"):
+    random = np.random.default_rng(1)
+    net = scramble(build(arch, *EVERY_NET[name], dtype), random)
+    return net, batch_for(net, 5, random)
+
+
+@pytest.mark.parametrize("name", EVERY_NET)
+def test_gradients_match_finite_differences(name):
+    net, batch = prepared("reference", name)
+    weights, random, step = net.get_weights(), np.random.default_rng(2), 1e-6
+    for key, gradient in net.gradients(*batch)[1].items():
+        direction, losses = random.normal(size=gradient.shape), []
+        for sign in (1, -1):
+            net.set_weights(weights | {key: weights[key] + sign * step * direction})
+            losses.append(net.gradients(*batch)[0])
+        slope = (losses[0] - losses[1]) / (2 * step)
+        assert_allclose(np.sum(gradient * direction), slope, rtol=1e-6, atol=1e-8, err_msg=key)
+
+
+@pytest.mark.parametrize("name", EVERY_NET)
+def test_architectures_agree(fast_arch, dtype, name):
+    net, batch = prepared(fast_arch, name, dtype)
+    exact, tolerance = net.to("reference", dtype="float64"), {"float32": 1e-4, "float64": 1e-9}[dtype]
+    assert relative_error(net.predict(batch[0]), exact.predict(batch[0])) < tolerance
+    for found, expected in zip(net.gradients(*batch), exact.gradients(*batch), strict=True):
+        assert relative_error(found, expected) < tolerance
