@@ -12,8 +12,8 @@ from ..routines.sums import sum_columns
 from . import blas
 from .elementwise import ActivationFunctionForward
 from .epilogue import Epilogue
-from .passes import add_slabs, fold_of, partial_for, stream
-from .product import Right, Scattered, Weights, as_weights, cycles_of, multiply, pack, rows_worth_a_pass
+from .passes import SlabSum, fold_of, stream
+from .product import Product, Right, Scattered, Weights, as_weights, cycles_of, pack, rows_worth_a_pass
 
 _ORIGIN = np.zeros((1, 1), np.int64)
 
@@ -28,23 +28,15 @@ def _rows_times(plan: Plan, x: Tensor, weights: Weights, epilogue: Epilogue) -> 
     def emit(cut: Cut) -> None:
         c = Scattered(cut.rows(y), cut.multiples(cut.size, y.width))
         a = Scattered(cut.rows(x), cut.multiples(cut.size, k), cut.multiples(k, 1))
-        multiply(
-            cut,
-            y.dtype,
-            c,
-            a,
-            weights.right(cut),
-            cut.count,
-            cut.size,
-            k,
-            y.width,
-            epilogue=epilogue,
-            shared=True,
+        Product(y.dtype, c, a, weights.right(cut), cut.count, cut.size, k, y.width, epilogue=epilogue).emit(
+            cut, shared=True
         )
 
     cycles, grain = cycles_of(max(m, 4), k, y.width, y.dtype), rows_worth_a_pass(weights.tensor)
-    whole = [weights.tensor, *epilogue.reads_whole]
-    plan.add(Stage(emit, m, cycles, [x, epilogue.gate], [y], whole, grain=grain, divisible=True))
+    whole, cold = [weights.tensor, *epilogue.reads_whole], weights.tensor if weights.transposed else None
+    if not plan.is_constant(weights.tensor):  # each chunk packs its own
+        grain *= 2
+    plan.add(Stage(emit, m, cycles, [x, epilogue.gate], [y], whole, grain=grain, cold=cold, divisible=True))
     ActivationFunctionForward(plan, y, y, epilogue.rest)
 
 
@@ -61,7 +53,8 @@ def MultiplyTranspose(
     elif by_dots < by_tiles:
         _dot_products(plan, y, x, w, bias, by_dots)
     else:
-        _rows_times(plan, x, transposed(plan, w), Epilogue.forward(plan, y, bias, then))
+        weights = transposed(plan, w) if plan.is_constant(w) else Weights(w, 0, pitch=k, transposed=True)
+        _rows_times(plan, x, weights, Epilogue.forward(plan, y, bias, then))
         return
     ActivationFunctionForward(plan, y, y, then)
 
@@ -97,7 +90,7 @@ def Multiply(plan: Plan, y: Tensor, a: Tensor, b: Tensor) -> None:
     if blas.is_faster(*y.shape, b.rows):
         blas.multiply(plan, y, a, b)
     else:
-        _rows_times(plan, a, as_weights(plan, b, a.rows), Epilogue.backward(plan, y))
+        _rows_times(plan, a, as_weights(plan, b), Epilogue.backward(plan, y))
 
 
 def TransposeMultiply(plan: Plan, y: Tensor, a: Tensor, b: Tensor) -> None:
@@ -113,26 +106,27 @@ def sum_outer_products(
     plan: Plan, y: Tensor, a: Tensor, b: Tensor, a_start: int = 0, b_start: int = 0
 ) -> None:
     """y = a.T @ b, taking as many columns of each as y needs, from the given ones on."""
-    (m, n), partial = y.shape, partial_for(plan, y)
+    (m, n), total = y.shape, SlabSum(plan, y)
+    partial = total.partial
 
     def emit(cut: Cut) -> None:
         c = Scattered(cut.accumulator(partial), cut.multiples(m, n))
         left = Scattered(cut.rows(a) + a_start, cut.multiples(m, 1), cut.multiples(cut.size, a.width))
         right = Right(cut.rows(b) + b_start, b.width)
-        multiply(cut, y.dtype, c, left, right, m, m, cut.count, n, accumulate=cut.continues, shared=True)
+        Product(y.dtype, c, left, right, m, m, cut.count, n, accumulate=cut.continues).emit(cut, shared=True)
 
     cycles = cycles_of(max(m, 2), a.rows, n, y.dtype)
-    is_small = y.nbytes <= 128 << 10
-    most_slabs = affordable_slabs(cycles, y, 0.2 if is_small else 0.02)
-    if is_small:  # so that it can stay in a chain whose other stages are worth two threads
-        most_slabs = max(most_slabs, 2)
+    # Accumulators pass between threads; without them, the operands would.
+    most_slabs = max((a.nbytes + b.nbytes) // (2 * y.nbytes), 1)
+    if is_small := y.nbytes <= 160 << 10:  # it should stay in the chain, whose other stages it holds back
+        most_slabs = max(affordable_slabs(cycles, y, 0.2), 2)
     grain = 1 if m <= 2 else 24 if is_small else 256
     plan.add(
         Stage(
             emit, a.rows, cycles, [a, b], partial=partial, grain=grain, most_slabs=most_slabs, divisible=True
         )
     )
-    add_slabs(plan, y, partial)
+    total.finish(plan)
 
 
 def AddRowWise(plan: Plan, y: Tensor, bias: Tensor) -> None:
@@ -141,7 +135,8 @@ def AddRowWise(plan: Plan, y: Tensor, bias: Tensor) -> None:
 
 def SumColumns(plan: Plan, sums: Tensor, x: Tensor) -> None:
     fold = fold_of(plan, x)
-    partial, width = partial_for(plan, sums, fold), fold * x.width
+    total, width = SlabSum(plan, sums, fold), fold * x.width
+    partial = total.partial
 
     def emit(cut: Cut) -> None:
         accumulator = {"sums": cut.accumulator(partial), "continues": cut.continues}
@@ -149,4 +144,4 @@ def SumColumns(plan: Plan, sums: Tensor, x: Tensor) -> None:
 
     cycles = 2 * x.rows // fold * -(-width // plan.lanes(x.dtype))
     plan.add(Stage(emit, x.rows // fold, cycles, [x], partial=partial))
-    add_slabs(plan, sums, partial)
+    total.finish(plan)

@@ -2,22 +2,22 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from ...interface import Window
-from ..plan.affine import Address, Number
+from ..plan.affine import Address
 from ..plan.cut import Cut
 from ..plan.lowering import Plan
 from ..plan.memory import Tensor
 from ..plan.stage import Stage, affordable_slabs
 from ..routines import moves
 from .epilogue import Epilogue
-from .passes import add_slabs, partial_for
-from .product import Right, Scattered, Weights, as_weights, cycles_of, multiply, pack, rows_worth_a_pass
+from .passes import SlabSum
+from .product import Batch, Product, Right, Scattered, Weights, as_weights, cycles_of, pack, rows_worth_a_pass
 from .tables import coordinates_read, for_samples, offsets, pitches
 
 
@@ -93,11 +93,8 @@ class Groups:
     def cycles(self, rows: int, taps: int, dtype: np.dtype) -> float:
         return self.count * cycles_of(rows, taps * self.inputs * (1 + self.lanewise), self.outputs, dtype)
 
-    def loop(self, cut: Cut) -> Iterator[tuple[Number, bool]]:
-        """This part's groups, and whether each is still to be shared with other parts."""
-        if self.count % cut.parts:
-            return ((group, True) for group in cut.loop(self.count))
-        return ((group, False) for group in cut.loop(self.count, cut.part, cut.parts))
+    def batch(self, b_step: int) -> Batch:
+        return Batch(self.count, self.inputs, b_step, self.outputs)
 
 
 def _forward_sweep(x: Tensor, window: Window, groups: Groups, filters: int) -> tuple[Padded, Sweep]:
@@ -116,31 +113,23 @@ def _convolve(
 
     def emit(cut: Cut) -> None:
         source = padded.place(cut)
-        for group, shared in groups.loop(cut):
-            for sweep in sweeps:
-                targets = cut.table(
-                    (sweep, cut.size), partial(for_samples, sweep.targets, cut.size, y.size // samples)
-                )
-                column, pixels = group * groups.outputs, len(sweep.targets)
-                multiply(
-                    cut,
-                    y.dtype,
-                    Scattered(cut.rows(y) + column, targets),
-                    Scattered(
-                        source + group * groups.inputs,
-                        sweep.source_table(cut, padded),
-                        sweep.depth_table(cut),
-                    ),
-                    weights.right(cut, group, sweep.skip),
-                    cut.count * pixels,
-                    cut.size * pixels,
-                    len(sweep.depth),
-                    groups.outputs,
-                    epilogue=epilogue,
-                    column=column,
-                    lanewise=groups.lanewise,
-                    shared=shared,
-                )
+        for sweep in sweeps:
+            targets = cut.table(
+                (sweep, cut.size), partial(for_samples, sweep.targets, cut.size, y.size // samples)
+            )
+            Product(
+                y.dtype,
+                Scattered(cut.rows(y), targets),
+                Scattered(source, sweep.source_table(cut, padded), sweep.depth_table(cut)),
+                weights.right(cut, sweep.skip),
+                cut.count * len(sweep.targets),
+                cut.size * len(sweep.targets),
+                len(sweep.depth),
+                groups.outputs,
+                epilogue=epilogue,
+                lanewise=groups.lanewise,
+                batch=groups.batch(weights.group_step),
+            ).emit(cut, shared=True)
 
     cycles = sum(
         groups.cycles(samples * len(s.targets), len(s.depth) // groups.inputs, y.dtype) for s in sweeps
@@ -155,7 +144,7 @@ def _convolve(
 def forward(plan: Plan, x: Tensor, w: Tensor, window: Window, epilogue: Epilogue) -> None:
     groups = Groups.of(window.groups, x.width, w.width)
     padded, sweep = _forward_sweep(x, window, groups, w.width)
-    _convolve(plan, padded, [sweep], groups, as_weights(plan, w, epilogue.y.rows, groups.count), epilogue)
+    _convolve(plan, padded, [sweep], groups, as_weights(plan, w, groups.count), epilogue)
 
 
 def _phases(window: Window, axis: int) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -199,34 +188,27 @@ def input_gradient(plan: Plan, dy: Tensor, w: Tensor, window: Window, epilogue: 
 
 def weight_gradient(plan: Plan, dw: Tensor, dy: Tensor, x: Tensor, window: Window) -> None:
     """The forward tables with their roles exchanged: taps are the rows, and pixels the depth."""
-    groups, samples, accumulators = (
+    groups, samples, total = (
         Groups.of(window.groups, x.width, dy.width),
         x.shape[0],
-        partial_for(plan, dw),
+        SlabSum(plan, dw),
     )
     padded, sweep = _forward_sweep(x, window, groups, dy.width)
 
     def emit(cut: Cut) -> None:
-        source = padded.place(cut)
-        for group, shared in groups.loop(cut):
-            multiply(
-                cut,
-                dw.dtype,
-                Scattered(
-                    cut.accumulator(accumulators) + group * groups.outputs, cut.multiples(dw.rows, dw.width)
-                ),
-                Scattered(
-                    source + group * groups.inputs, sweep.depth_table(cut), sweep.source_table(cut, padded)
-                ),
-                Right(cut.rows(dy) + group * groups.outputs, dy.width),
-                dw.rows,
-                dw.rows,
-                cut.count * window.outputs,
-                groups.outputs,
-                accumulate=cut.continues,
-                lanewise=groups.lanewise,
-                shared=shared,
-            )
+        Product(
+            dw.dtype,
+            Scattered(cut.accumulator(total.partial), cut.multiples(dw.rows, dw.width)),
+            Scattered(padded.place(cut), sweep.depth_table(cut), sweep.source_table(cut, padded)),
+            Right(cut.rows(dy), dy.width),
+            dw.rows,
+            dw.rows,
+            cut.count * window.outputs,
+            groups.outputs,
+            accumulate=cut.continues,
+            lanewise=groups.lanewise,
+            batch=groups.batch(groups.outputs),
+        ).emit(cut, shared=True)
 
     cycles = groups.cycles(dy.rows, window.taps, dw.dtype)
     limits = {
@@ -234,5 +216,5 @@ def weight_gradient(plan: Plan, dw: Tensor, dy: Tensor, x: Tensor, window: Windo
         "most_slabs": affordable_slabs(cycles, dw, 0.05),
         "scratch": padded.scratch,
     }
-    plan.add(Stage(emit, samples, cycles, [x, dy], partial=accumulators, divisible=True, **limits))
-    add_slabs(plan, dw, accumulators)
+    plan.add(Stage(emit, samples, cycles, [x, dy], partial=total.partial, divisible=True, **limits))
+    total.finish(plan)

@@ -9,7 +9,7 @@ import numpy as np
 from ..native.routine import Routine
 from ..plan.cut import Cut
 from ..plan.lowering import Plan
-from ..plan.memory import Tensor
+from ..plan.memory import ALIGNMENT, Tensor
 from ..plan.stage import Partial, Stage
 from ..routines import indexed, moves, sums
 
@@ -84,29 +84,57 @@ def fold_of(plan: Plan, x: Tensor) -> int:
     return math.gcd(plan.rows_per_sample(x.rows), lanes // math.gcd(x.width, lanes))
 
 
-def partial_for(plan: Plan, total: Tensor, fold: int = 1) -> Partial:
-    return Partial(plan.temporary(total.dtype, fold * total.size), total if fold == 1 else None)
+class SlabSum:
+    """A sum that one stage accumulates by slab, into `partial`, and that `finish` then adds up."""
 
+    def __init__(self, plan: Plan, total: Tensor, fold: int = 1) -> None:
+        self.total = total
+        self.partial = Partial(plan.temporary(total.dtype, fold * total.size), total if fold == 1 else None)
+        self.cycles = 20 * self.partial.tensor.size / plan.lanes(total.dtype)
 
-def add_slabs(plan: Plan, total: Tensor, partial: Partial) -> None:
-    """Finish a sum that was accumulated by slab."""
-
-    def emit(cut: Cut) -> None:
-        if partial.is_needed:
-            cut.call(
-                sums.add_slabs,
-                total.dtype,
-                total=total,
-                partials=cut.whole(partial.tensor) + cut.first,
-                n=cut.count,
-                slabs=partial.slabs,
-                pitch=partial.pitch,
-                fold=partial.tensor.size // total.size,
-                width=total.size,
+    def finish(self, plan: Plan) -> None:
+        line = ALIGNMENT // self.total.dtype.itemsize
+        plan.add(
+            Stage(
+                self.add,
+                self.total.size,
+                self.cycles,
+                [],
+                [self.total],
+                [],
+                [self.partial.tensor],
+                multiple=line,
             )
+        )
 
-    cycles = 30 * partial.tensor.size / plan.lanes(total.dtype)
-    plan.add(Stage(emit, total.size, cycles, writes=[total], reads_whole=[partial.tensor]))
+    def add(self, cut: Cut) -> None:
+        partial, total = self.partial, self.total
+        if partial.is_needed:
+            places = {
+                "total": cut.whole(total) + cut.first,
+                "partials": cut.whole(partial.tensor) + cut.first,
+            }
+            layout = {
+                "slabs": partial.slabs,
+                "pitch": partial.pitch,
+                "fold": partial.tensor.size // total.size,
+            }
+            cut.call(sums.add_slabs, total.dtype, n=cut.count, width=total.size, **places, **layout)
+
+    @classmethod
+    def withdraw_all(cls, plan: Plan, g: Tensor) -> list["SlabSum"]:
+        """Take back the finishing stages of the sums within g that nothing has used yet, in g's order."""
+        found, used = [], []
+        for stage in plan.stages[::-1]:
+            if not isinstance(stage, Stage):
+                break
+            pending = getattr(stage.emit, "__self__", None)
+            is_ours = isinstance(pending, cls) and g.contains(pending.total) and not stage.by_sample
+            if is_ours and pending and not any(map(pending.total.overlaps, used)):
+                found.append(pending)
+                plan.stages.remove(stage)
+            used += [access.tensor for access in stage.accesses if access.tensor.overlaps(g)]
+        return sorted(found, key=lambda pending: pending.total.offset)
 
 
 def sum_to_scalar(

@@ -1,8 +1,10 @@
 """Covering a matrix product with register tiles, and packing its right operand for them."""
 
+import functools
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +13,8 @@ from ..native import host
 from ..plan.affine import Address, Number
 from ..plan.cut import Cut
 from ..plan.lowering import Plan
-from ..plan.memory import Tensor, round_up
-from ..routines import tile
+from ..plan.memory import ALIGNMENT, Tensor, round_up
+from ..routines import moves, tile
 from .epilogue import PLAIN, Epilogue
 from .passes import move_blocks
 
@@ -36,7 +38,7 @@ def panels_of(columns: int, dtype: np.dtype) -> list[Panel]:
     vectors = [widest] * whole + [left] * (left > 0)
     if left == 1 and whole and widest > 2:  # a tile of one vector waits for its loads
         vectors[-2:] = [widest - 1, 2]
-    starts = np.cumsum([0, *vectors[:-1]]).tolist()
+    starts = itertools.accumulate([0, *vectors[:-1]])
     return [
         Panel(s * lanes, min(v * lanes, columns - s * lanes), v * lanes)
         for s, v in zip(starts, vectors, strict=True)
@@ -60,25 +62,58 @@ class Scattered(NamedTuple):
     rows: Address
     depth: Address | None = None
 
+    def below(self, top: Number) -> "Scattered":
+        return self._replace(rows=self.rows + top)
+
+
+class Batch(NamedTuple):
+    """Products of one shape, and how far apart their operands lie."""
+
+    size: int = 1
+    a_step: int = 0
+    b_step: int = 0
+    c_step: int = 0
+
+
+class Ahead(NamedTuple):
+    """A matrix to fetch into the cache while a product runs."""
+
+    start: Address
+    rows: int
+    width: int
+    pitch: int
+
 
 @dataclass(frozen=True)
 class Right:
-    """A right operand: rows that are `pitch` apart, or else panels that are each `packed` rows long."""
+    """A right operand: panels that are each `packed` rows long, or else a matrix, or its transpose."""
 
     start: Address
     pitch: int = 0
     packed: int = 0
-    skip: int = 0  # rows to leave out at the top
+    transposed: bool = False
+    skip: int = 0  # packed rows to leave out at the top
 
     def layout(self, panel: Panel) -> dict[str, Any]:
         if not self.packed:
-            return {
-                "b": self.start + self.skip * self.pitch + panel.start,
-                "b_pitch": self.pitch,
-                "b_panel": panel.width,
-            }
+            return {"b": self.at(0, panel.start), "b_pitch": self.pitch, "b_panel": panel.width}
         start = self.start + panel.start * self.packed + self.skip * panel.width
         return {"b": start, "b_pitch": panel.width, "b_panel": panel.width * self.packed}
+
+    def at(self, row: Number, column: Number) -> Address:
+        row += self.skip
+        return self.start + (column * self.pitch + row if self.transposed else row * self.pitch + column)
+
+    def block(self, row: Number, column: Number, rows: int, columns: int) -> Ahead:
+        return Ahead(
+            self.at(row, column), *((columns, rows) if self.transposed else (rows, columns)), self.pitch
+        )
+
+    def needs_packing(self, rows: int, lanes: int) -> bool:
+        """Whether to copy each block before `rows` rows use it: to transpose it, align it or gather it."""
+        if self.transposed or self.packed:
+            return self.transposed
+        return rows >= (48 if self.pitch % lanes else 96 if self.pitch > 8 * lanes else math.inf)
 
 
 @dataclass(frozen=True)
@@ -89,9 +124,10 @@ class Weights:
     group_step: int
     pitch: int = 0
     packed: int = 0
+    transposed: bool = False
 
-    def right(self, cut: Cut, group: Number = 0, skip: int = 0) -> Right:
-        return Right(cut.whole(self.tensor) + group * self.group_step, self.pitch, self.packed, skip)
+    def right(self, cut: Cut, skip: int = 0) -> Right:
+        return Right(cut.whole(self.tensor), self.pitch, self.packed, self.transposed, skip)
 
 
 def pack(
@@ -121,77 +157,165 @@ def pack(
     return Weights(packed, total * padded, packed=total)
 
 
-def as_weights(plan: Plan, w: Tensor, rows: int, groups: int = 1) -> Weights:
-    """A matrix whose columns are split among groups, packed if `rows` of use repay that."""
-    columns, lanes = w.width // groups, plan.lanes(w.dtype)
-    in_order = len(panels_of(w.width, w.dtype)) == 1 and columns % lanes == 0
-    if in_order or (rows < 200 and not plan.is_constant(w)):
+def as_weights(plan: Plan, w: Tensor, groups: int = 1, reused: bool = False) -> Weights:
+    """A matrix whose columns are split among groups, packed ahead if it is constant or much `reused`."""
+    columns = w.width // groups
+    in_order = len(panels_of(w.width, w.dtype)) == 1 and columns % plan.lanes(w.dtype) == 0
+    if in_order or not (reused or plan.is_constant(w)):
         return Weights(w, columns, pitch=w.width)
     return pack(plan, w, np.arange(groups)[:, None] * columns, w.rows, columns, w.width, transpose=False)
 
 
-def multiply(
-    cut: Cut,
-    dtype: np.dtype,
-    c: Scattered,
-    a: Scattered,
-    b: Right,
-    rows: Number,
-    most_rows: int,
-    depth: Number,
-    columns: int,
-    *,
-    accumulate: Number = 0,
-    epilogue: Epilogue | None = None,
-    column: Number = 0,
-    lanewise: bool = False,
-    shared: bool = False,
-    depth_block: int | None = None,
-) -> None:
-    """c = a @ b. If `shared`, do this part's share only. `column` is where c starts for the epilogue."""
-    lanes, panels = host.vector_unit().lanes(dtype), panels_of(columns, dtype)
-    row_part, row_parts, block = 0, 1, most_rows
-    # Before the panels are shared out, since the blocks of the depth decide how sums are rounded.
-    depth_block = depth_block or _depth_block(depth, panels[0].width * dtype.itemsize)
-    if shared and cut.parts > 1:
-        panels, row_part, row_parts = _share(panels, most_rows, cut.part, cut.parts)
-    if row_parts > 1 or (most_rows > 2 * _ROW_BLOCK and len(panels) > 1):
-        pieces = round_up(-(-most_rows // _ROW_BLOCK), row_parts)
-        block = round_up(-(-most_rows // pieces), 2)
-    for top, height in (
-        cut.pieces(rows, block, row_part, row_parts) if block < most_rows or row_part else [(0, rows)]
-    ):
-        for panel, count in _runs(panels):
-            cut.call(
-                tile.multiply,
-                dtype,
-                panel.width // lanes,
-                panel.columns < panel.width,
-                lanewise,
-                c=c.start + panel.start,
-                c_rows=c.rows + top,
-                a=a.start + (panel.start if lanewise else 0),
-                a_rows=a.rows + top,
-                a_depth=a.depth,
-                rows=height,
-                depth=depth,
-                depth_block=depth_block,
-                panels=count,
-                last_lanes=panel.columns - panel.width + lanes,
-                accumulate=accumulate,
-                **b.layout(panel),
-                **(epilogue.arguments(cut, column + panel.start) if epilogue else PLAIN),
+@dataclass(frozen=True)
+class Product:
+    """c = a @ b, for a chunk. `column` is where c starts for the epilogue."""
+
+    dtype: np.dtype
+    c: Scattered
+    a: Scattered
+    b: Right
+    rows: Number
+    most_rows: int
+    depth: Number
+    columns: int
+    accumulate: Number = 0
+    epilogue: Epilogue | None = None
+    column: Number = 0
+    lanewise: bool = False
+    batch: Batch = Batch()
+    depth_block: int | None = None
+
+    @functools.cached_property
+    def _block(self) -> int:
+        """The same for every part, since the blocks of the depth decide how sums are rounded."""
+        usual = _PANEL_BYTES // (panels_of(self.columns, self.dtype)[0].width * self.dtype.itemsize)
+        if self.depth_block or not isinstance(self.depth, int) or not self.depth:
+            return self.depth_block or usual
+        return -(-self.depth // -(-self.depth // (usual + usual // 2)))
+
+    def emit(self, cut: Cut, shared: bool = False) -> None:
+        """If `shared`, do this part's share only."""
+        if shared and cut.parts > 1 and self.batch.size % cut.parts == 0:
+            size = self.batch.size // cut.parts
+            self._items(cut.part * size, size).emit(cut)
+            return
+        panels, part, parts = panels_of(self.columns, self.dtype), 0, 1
+        if shared and cut.parts > 1:
+            panels, part, parts = _share(panels, self.most_rows, cut.part, cut.parts)
+        height = self.most_rows
+        if parts > 1 or (height > 2 * _ROW_BLOCK and len(panels) > 1):
+            height = round_up(-(-height // round_up(-(-height // _ROW_BLOCK), parts)), 2)
+        ahead = None
+        if cut.upcoming and self.batch.size == 1:
+            ahead = Ahead(
+                cut.whole(cut.upcoming), 1, min(cut.upcoming.size, _PANEL_BYTES // self.dtype.itemsize), 0
             )
+        packs = self.depth != 0 and self.b.needs_packing(height, host.vector_unit().lanes(self.dtype))
+        for top, rows in (
+            cut.pieces(self.rows, height, part, parts)
+            if parts > 1 or height < self.most_rows
+            else [(0, self.rows)]
+        ):
+            band = replace(self, c=self.c.below(top), a=self.a.below(top), rows=rows, depth_block=self._block)
+            if packs and panels:
+                for item in cut.loop(self.batch.size):
+                    band._items(item, 1)._emit_packing(cut, panels, ahead)
+                continue
+            for index, (panel, count) in enumerate(_runs(panels)):
+                fetch = ahead if index == 0 else None
+                band._tiles(
+                    cut, panel, panel.start, 0, self.depth, fetch, panels=count, **self.b.layout(panel)
+                )
+
+    def _items(self, first: Number, size: int) -> "Product":
+        _, a_step, b_step, c_step = self.batch
+        return replace(
+            self,
+            c=self.c._replace(start=self.c.start + first * c_step),
+            a=self.a._replace(start=self.a.start + first * a_step),
+            b=replace(self.b, start=self.b.start + first * b_step),
+            column=self.column + first * c_step,
+            batch=self.batch._replace(size=size),
+        )
+
+    def _emit_packing(self, cut: Cut, panels: Sequence[Panel], ahead: Ahead | None) -> None:
+        """Pack one block of b at a time, and fetch the next while this one is multiplied."""
+        b, block, runs = self.b, self._block, list(_runs(panels))
+        packed = cut.shared_scratch(self.dtype, block * panels[0].width)
+        for top, length in cut.pieces(self.depth, block):
+            for index, (panel, count) in enumerate(runs):
+                for turn in cut.loop(count):
+                    left = turn * panel.width + panel.start
+                    layout = {
+                        "rows": length,
+                        "columns": panel.columns,
+                        "y_pitch": panel.width,
+                        "x_pitch": b.pitch,
+                    }
+                    cut.call(
+                        moves.move, self.dtype, b.transposed, y=packed, x=b.at(top, left), count=1, **layout
+                    )
+                    if count > 1 or index + 1 < len(runs):
+                        fetch: Ahead | None = b.block(top, left + panel.width, block, panel.width)
+                    else:
+                        fetch = (
+                            ahead
+                            if top == 0
+                            else b.block(top + block, panels[0].start, block, panels[0].width)
+                        )
+                    self._tiles(
+                        cut,
+                        panel,
+                        left,
+                        top,
+                        length,
+                        fetch,
+                        panels=1,
+                        b=packed,
+                        b_pitch=panel.width,
+                        b_panel=0,
+                    )
+
+    def _tiles(
+        self,
+        cut: Cut,
+        panel: Panel,
+        left: Number,
+        top: Number,
+        depth: Number,
+        ahead: Ahead | None,
+        **right: Any,
+    ) -> None:
+        lanes, line = host.vector_unit().lanes(self.dtype), ALIGNMENT // self.dtype.itemsize
+        cut.call(
+            tile.multiply,
+            self.dtype,
+            panel.width // lanes,
+            panel.columns < panel.width,
+            self.lanewise,
+            c=self.c.start + left,
+            c_rows=self.c.rows,
+            a=self.a.start + (left if self.lanewise else 0),
+            a_rows=self.a.rows,
+            a_depth=self.a.depth and self.a.depth + top,
+            rows=self.rows,
+            depth=depth,
+            depth_block=self._block,
+            depth_before=top,
+            depth_after=0 if depth is self.depth else self.depth + (top + depth) * -1,
+            last_lanes=panel.columns - panel.width + lanes,
+            accumulate=self.accumulate,
+            ahead=ahead and ahead.start,
+            ahead_width=ahead and ahead.width,
+            ahead_pitch=ahead and ahead.pitch,
+            ahead_lines=ahead and ahead.rows * -(-ahead.width // line),
+            **dict(zip(("batch", "a_step", "b_step", "c_step"), self.batch, strict=True)),
+            **(self.epilogue.arguments(cut, self.column + left) if self.epilogue else PLAIN),
+            **right,
+        )
 
 
-def _depth_block(depth: Number, row_bytes: int) -> int:
-    usual = _PANEL_BYTES // row_bytes
-    if not isinstance(depth, int) or not depth:
-        return usual
-    return -(-depth // -(-depth // (usual + usual // 2)))
-
-
-def _runs(panels: list[Panel]) -> Iterator[tuple[Panel, int]]:
+def _runs(panels: Sequence[Panel]) -> Iterator[tuple[Panel, int]]:
     """The first of each run of like panels, and the run's length."""
     for _, run in itertools.groupby(panels, lambda panel: panel[1:]):
         like = list(run)

@@ -13,7 +13,7 @@ from ..plan.stage import Stage
 from ..routines import indexed, moves, recurrent
 from .dense import SumColumns, sum_outer_products, transposed
 from .epilogue import Epilogue
-from .product import Right, Scattered, as_weights, cycles_of, multiply, rows_worth_a_pass
+from .product import Product, Right, Scattered, as_weights, cycles_of, rows_worth_a_pass
 
 
 class _Sequences:
@@ -54,7 +54,7 @@ class _Sequences:
         cut = self.cut
         c = Scattered(y, cut.multiples(cut.size, y_pitch))
         a = Scattered(x, cut.multiples(cut.size, x_pitch), cut.multiples(depth, 1))
-        multiply(cut, self.dtype, c, a, w, cut.count, cut.size, depth, columns, **options)
+        Product(self.dtype, c, a, w, cut.count, cut.size, depth, columns, **options).emit(cut)
 
 
 def _costs(plan: Plan, h: Tensor, w: Tensor, cell: Cell) -> dict[str, Any]:
@@ -145,7 +145,7 @@ def RecurrentBackward(
 ) -> None:
     u, is_split = h.width, cell is Cell.GRU_RESET_BEFORE
     depth = 2 * u if is_split else w.rows
-    weights, earlier = as_weights(plan, w, h.rows), plan.temporary(h.dtype, *h.shape)
+    weights, earlier = as_weights(plan, w, reused=True), plan.temporary(h.dtype, *h.shape)
     ds = plan.temporary(h.dtype, *dprojected.shape) if cell is Cell.GRU else dprojected
 
     def emit(cut: Cut) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ...interface import Window
-from ..plan.affine import Address, Number
+from ..plan.affine import Address
 from ..plan.cut import Cut
 from ..plan.lowering import Plan
 from ..plan.memory import Tensor, round_up
@@ -22,12 +22,13 @@ from ..plan.stage import Stage, affordable_slabs
 from ..routines.winograd import Matrix, from_points, to_points
 from .direct import Groups
 from .epilogue import PLAIN, Epilogue
-from .passes import add_slabs, partial_for
-from .product import Right, Scattered, cycles_of, multiply
+from .passes import SlabSum
+from .product import Batch, Product, Right, Scattered, cycles_of
 from .tables import positions
 
 _NODES = (0.0, 0.625, -0.625, 1.5, -1.5)  # and infinity; these round far less than whole numbers do
 _POINTS = len(_NODES) + 1
+
 _BLOCK_BYTES = 400 << 10  # of transformed tiles, to stay in the second cache
 
 
@@ -224,9 +225,6 @@ class _Transformed:
         self.point_pitch, self.pitch = tiling.point_pitch(block, pitch), pitch
         self.start = cut.scratch(np.dtype("f4"), tiling.points * self.point_pitch)
 
-    def at(self, point: Number, column: Number) -> Address:
-        return self.start + point * self.point_pitch + column
-
 
 def _zeros(cut: Cut, count: int) -> Address:
     return cut.table(("zeros", count), lambda: np.zeros(count, np.float32))
@@ -237,6 +235,7 @@ def _transform_input(cut: Cut, tiling: Tiling, points: _Transformed, x: Tensor, 
         to_points,
         x.dtype,
         *tiling.matrices("input"),
+        False,
         points=points.start,
         point_pitch=points.point_pitch,
         span_pitch=tiling.span_pitch,
@@ -259,6 +258,7 @@ def _transform_weights(plan: Plan, tiling: Tiling, w: Tensor) -> Tensor:
             to_points,
             w.dtype,
             *tiling.matrices("weight"),
+            cut.is_parallel and not plan.is_constant(w),
             points=cut.whole(points) + cut.first * tiling.filter_pitch,
             point_pitch=points.width,
             span_pitch=tiling.filter_pitch,
@@ -287,15 +287,21 @@ def convolve(plan: Plan, tiling: Tiling, x: Tensor, w: Tensor, epilogue: Epilogu
         depth = cut.table((tiling, "depth"), tiling.depth_table)
         for first, count in cut.pieces(cut.count * tiling.tiles, block, cut.part, cut.parts):
             _transform_input(cut, tiling, inputs, x, first=first, count=count)
-            for point in cut.loop(tiling.points):
-                for group in cut.loop(groups.count):
-                    column = group * groups.outputs
-                    c = Scattered(outputs.at(point, column), cut.multiples(block, outputs.pitch))
-                    a = Scattered(
-                        inputs.at(point, group * groups.inputs), cut.multiples(block, inputs.pitch), depth
-                    )
-                    b = Right(cut.whole(weights) + point * weights.width + column, tiling.filter_pitch)
-                    multiply(cut, y.dtype, c, a, b, count, block, tiling.depth, groups.outputs)
+            for group in cut.loop(groups.count):
+                column = group * groups.outputs
+                Product(
+                    y.dtype,
+                    Scattered(outputs.start + column, cut.multiples(block, outputs.pitch)),
+                    Scattered(
+                        inputs.start + group * groups.inputs, cut.multiples(block, inputs.pitch), depth
+                    ),
+                    Right(cut.whole(weights) + column, tiling.filter_pitch),
+                    count,
+                    block,
+                    tiling.depth,
+                    groups.outputs,
+                    batch=Batch(tiling.points, inputs.point_pitch, weights.width, outputs.point_pitch),
+                ).emit(cut)
             cut.call(
                 from_points,
                 y.dtype,
@@ -323,7 +329,7 @@ def convolve(plan: Plan, tiling: Tiling, x: Tensor, w: Tensor, epilogue: Epilogu
 
 def weight_gradient(plan: Plan, tiling: Tiling, dw: Tensor, dy: Tensor, x: Tensor) -> None:
     """Sum the gradient of the transformed weights over a chunk, and transform it back."""
-    groups, partial = tiling.groups, partial_for(plan, dw)
+    groups, total = tiling.groups, SlabSum(plan, dw)
 
     def emit(cut: Cut) -> None:
         # Parts take whole vectors of filters, or whole groups.
@@ -347,6 +353,7 @@ def weight_gradient(plan: Plan, tiling: Tiling, dw: Tensor, dy: Tensor, x: Tenso
                 to_points,
                 dw.dtype,
                 *tiling.matrices("output"),
+                False,
                 points=outputs.start,
                 point_pitch=outputs.point_pitch,
                 span_pitch=pitch,
@@ -360,30 +367,26 @@ def weight_gradient(plan: Plan, tiling: Tiling, dw: Tensor, dy: Tensor, x: Tenso
                 count=count,
                 c=right - left,
             )
-            for point in cut.loop(tiling.points):
-                for group in cut.loop((right - left) // columns):
-                    channel = (group + left // groups.outputs) * groups.inputs
-                    c = Scattered(sums.at(point, group * columns), cut.multiples(tiling.depth, pitch))
-                    a = Scattered(inputs.at(point, channel), depth, cut.multiples(block, inputs.pitch))
-                    b = Right(outputs.at(point, group * columns), pitch)
-                    multiply(
-                        cut,
-                        dw.dtype,
-                        c,
-                        a,
-                        b,
-                        tiling.depth,
-                        tiling.depth,
-                        count,
-                        columns,
-                        accumulate=first,
-                        depth_block=block,
-                    )
+            for group in cut.loop((right - left) // columns):
+                channel = (group + left // groups.outputs) * groups.inputs
+                Product(
+                    dw.dtype,
+                    Scattered(sums.start + group * columns, cut.multiples(tiling.depth, pitch)),
+                    Scattered(inputs.start + channel, depth, cut.multiples(block, inputs.pitch)),
+                    Right(outputs.start + group * columns, pitch),
+                    tiling.depth,
+                    tiling.depth,
+                    count,
+                    columns,
+                    accumulate=first,
+                    batch=Batch(tiling.points, inputs.point_pitch, outputs.point_pitch, sums.point_pitch),
+                    depth_block=block,
+                ).emit(cut)
         cut.call(
             from_points,
             dw.dtype,
             *tiling.matrices("weight.T"),
-            y=cut.accumulator(partial) + left,
+            y=cut.accumulator(total.partial) + left,
             sample_size=0,
             table=cut.table((tiling, "weight"), tiling.weight_table),
             points=sums.start,
@@ -399,5 +402,5 @@ def weight_gradient(plan: Plan, tiling: Tiling, dw: Tensor, dy: Tensor, x: Tenso
 
     cycles = tiling.cycles(x.shape[0], False)
     limits = {"grain": -(-64 // tiling.tiles), "most_slabs": affordable_slabs(cycles, dw, 0.08)}
-    plan.add(Stage(emit, x.shape[0], cycles, [x, dy], partial=partial, divisible=True, **limits))
-    add_slabs(plan, dw, partial)
+    plan.add(Stage(emit, x.shape[0], cycles, [x, dy], partial=total.partial, divisible=True, **limits))
+    total.finish(plan)

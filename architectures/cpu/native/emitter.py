@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from .host import VectorUnit
-from .values import ADDRESS, DOUBLE, FLOAT, INT32, INT64, Lanes, Pointer, Value, as_type, at_most
+from . import host
+from .values import ADDRESS, DOUBLE, FLOAT, INT32, INT64, VOID, Lanes, Pointer, Value, as_type, at_most, call
 
 
 class Variable:
@@ -30,7 +30,7 @@ class Variable:
 
 
 class Emitter:
-    def __init__(self, function: ir.Function, dtype: np.dtype, unit: VectorUnit) -> None:
+    def __init__(self, function: ir.Function, dtype: np.dtype, unit: host.VectorUnit) -> None:
         self._prologue = ir.IRBuilder(function.append_basic_block())
         self.builder = ir.IRBuilder(function.append_basic_block())
         self._prologue.position_before(self._prologue.branch(self.builder.block))
@@ -60,6 +60,11 @@ class Emitter:
         slot = self._prologue.alloca(kind, count)
         slot.type = ADDRESS
         return slot
+
+    def fence(self) -> None:
+        """Finish what `Pointer.publish` began. Elsewhere than on x86, the barrier between phases does."""
+        if host.processor().is_x86:
+            call(self.builder, "llvm.x86.sse.sfence", VOID)
 
     def when(self, condition: Value) -> contextlib.AbstractContextManager[Any]:
         return self.builder.if_then(condition.ir)

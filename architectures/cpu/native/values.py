@@ -226,9 +226,20 @@ class Pointer:
             name = f"llvm.masked.store.{mangled(kind)}.p0"
             call(self.builder, name, VOID, stored, place, INT32(self._alignment), mask.ir)
 
-    def prefetch(self) -> None:
+    def publish(self, index: Lanes, value: Value) -> None:
+        """Store an aligned vector past the caches, for other cores to read after `Emitter.fence`.
+
+        Between chiplets, overwriting a line that another core has read costs several times as much.
+        """
+        if index.mask is not None:
+            self[index] = value
+            return
+        store = self.builder.store(value.ir, (self + index.start).ir, align=index.count * self._alignment)
+        store.set_metadata("nontemporal", self.builder.module.add_metadata([INT32(1)]))
+
+    def prefetch(self, level: int = 1) -> None:
         """Ask for this cache line. The address need not be valid."""
-        call(self.builder, "llvm.prefetch.p0", VOID, self.ir, INT32(0), INT32(3), INT32(1))
+        call(self.builder, "llvm.prefetch.p0", VOID, self.ir, INT32(0), INT32(4 - level), INT32(1))
 
     @property
     def _alignment(self) -> int:

@@ -36,26 +36,31 @@ class Code:
         self.words += [function, owner, len(arguments), len(terms) // 3, *constants, *terms]
 
 
+@dataclass(frozen=True)
+class Setting:
+    """What the stages of one task share. With no `chunk`, each takes all its units at once."""
+
+    places: dict[Storage, Number]
+    is_parallel: bool
+    chunk: int | None = None
+    local: dict[Storage, int] = field(default_factory=dict)  # offsets in scratch space
+    scratch_start: int = 0
+    part: int = 0
+    parts: int = 1
+
+
 class Cut:
     """`first` and `count` say which units the chunk has, and `size` is the most that `count` can be.
 
     A divisible stage is emitted once for each of `parts`, and must then do only the share of `part`.
     """
 
-    def __init__(
-        self,
-        code: Code,
-        stage: Stage,
-        chunk: int | None,
-        places: dict[Storage, Number],
-        local: dict[Storage, int],
-        scratch_start: int,
-        part: int,
-        parts: int,
-    ) -> None:
-        self._code, self._stage, self._places, self._local = code, stage, places, local
-        self._scratch, self._loops = scratch_start, 0
-        self.part, self.parts = part, parts
+    def __init__(self, code: Code, stage: Stage, setting: Setting, upcoming: Tensor | None = None) -> None:
+        self._code, self._stage, self._places, self._local = code, stage, setting.places, setting.local
+        self._scratch, self._loops, chunk = setting.scratch_start, 0, setting.chunk
+        self._shared: dict[int, Address] = {}
+        self.part, self.parts, self.is_parallel = setting.part, setting.parts, setting.is_parallel
+        self.upcoming = upcoming  # the cold weights of a later stage
         self.size = stage.units if chunk is None else chunk * stage.scale
         self.first: Number = 0 if chunk is None else Affine.of(Variable.FIRST) * stage.scale
         self.count: Number = stage.units if chunk is None else Affine.of(Variable.COUNT) * stage.scale
@@ -82,6 +87,12 @@ class Cut:
         self._scratch += round_up(count * dtype.itemsize, ALIGNMENT)
         self._code.scratch = max(self._code.scratch, self._scratch)
         return Address(Affine.of(Variable.SCRATCH) + start, dtype.itemsize)
+
+    def shared_scratch(self, dtype: np.dtype, count: int) -> Address:
+        """The same room for every request of this size."""
+        if count not in self._shared:
+            self._shared[count] = self.scratch(dtype, count)
+        return self._shared[count]
 
     def table(self, key: Hashable, build: Callable[[], np.ndarray]) -> Address:
         """A constant array. The key must determine it, since stages share tables by key."""

@@ -95,7 +95,7 @@ class Plan:
         by_rows = [access.tensor.storage for access in stage.accesses if access.by_rows]
         # `map` leaves out the rows past the end of its input, so there it takes proof that rows are samples.
         follows_batch = any(s.by_sample if self.streams else s.home is Home.TEMPORARY for s in by_rows)
-        if follows_batch and self.batch and stage.units % self.batch == 0:
+        if follows_batch and stage.multiple == 1 and self.batch and stage.units % self.batch == 0:
             stage.by_sample, stage.scale = True, stage.units // self.batch
             for storage in by_rows:
                 storage.by_sample = storage.home is not Home.FIXED
@@ -118,11 +118,7 @@ class Plan:
         return tensor
 
     def is_constant(self, tensor: Tensor) -> bool:
-        return tensor.storage.home is Home.KEPT or any(
-            whole.storage is tensor.storage
-            and 0 <= tensor.offset - whole.offset <= whole.nbytes - tensor.nbytes
-            for whole in self._constants
-        )
+        return tensor.storage.home is Home.KEPT or any(whole.contains(tensor) for whole in self._constants)
 
     def upcoming(self, name: str) -> Step | None:
         """The next launch, if it is of this kernel."""

@@ -1,5 +1,6 @@
 """Tensors as the planner sees them, and fitting short-lived ones into little memory."""
 
+import functools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -51,11 +52,11 @@ class Tensor:
     shape: tuple[int, ...]
     dtype: np.dtype
 
-    @property
+    @functools.cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 
-    @property
+    @functools.cached_property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
@@ -72,6 +73,9 @@ class Tensor:
 
     def is_same_memory(self, other: "Tensor") -> bool:
         return self.storage is other.storage and (self.offset, self.nbytes) == (other.offset, other.nbytes)
+
+    def contains(self, other: "Tensor") -> bool:
+        return self.storage is other.storage and 0 <= other.offset - self.offset <= self.nbytes - other.nbytes
 
     def overlaps(self, other: "Tensor") -> bool:
         return (

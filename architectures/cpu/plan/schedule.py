@@ -1,16 +1,18 @@
-"""Grouping stages into chains, and chains into phases. Nothing here knows the number of threads.
+"""Grouping stages into chains, and chains into phases. The number of threads never changes a sum.
 
 A chain is a run of stages that one thread takes a chunk of samples through, with no barrier between them.
 The chains of a phase are independent.
 """
 
+import functools
 import itertools
+import operator
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ...interface import Pause
-from .memory import Storage
+from .memory import Storage, round_up
 from .stage import MOST_SLABS, Access, Stage
 
 TASK_CYCLES = 12_000  # the least that is worth handing to another thread
@@ -32,6 +34,8 @@ class Needs:
     most_slabs: int
     footprint: float
     scratch: int
+    multiple: int
+    task_cycles: float
 
     @classmethod
     def of(cls, stage: Stage) -> "Needs":
@@ -40,7 +44,18 @@ class Needs:
         tensors = {access.tensor for access in stage.accesses if access.by_rows}
         footprint = sum(tensor.nbytes for tensor in tensors) / units + stage.scratch * stage.scale
         most_slabs = min(stage.most_slabs, units // grain)
-        return cls(units, stage.cycles, grain, most_slabs, footprint, stage.scratch * stage.scale)
+        # Small stages on the weights come many to a phase, and even out better in small pieces.
+        task_cycles = TASK_CYCLES / (1 if stage.by_sample or stage.partial else 4)
+        return cls(
+            units,
+            stage.cycles,
+            grain,
+            most_slabs,
+            footprint,
+            stage.scratch * stage.scale,
+            stage.multiple,
+            task_cycles,
+        )
 
     def __or__(self, other: "Needs") -> "Needs":
         return Needs(
@@ -50,18 +65,19 @@ class Needs:
             min(self.most_slabs, other.most_slabs),
             max(self.footprint, other.footprint),
             max(self.scratch, other.scratch),
+            self.multiple,
+            self.task_cycles,
         )
 
     @property
     def slabs(self) -> int:
-        most = min(self.most_slabs, self.cycles / TASK_CYCLES, MOST_SLABS)
+        most = min(self.most_slabs, self.cycles / self.task_cycles, MOST_SLABS)
         return self.units if self.units <= most else _floor_power_of_two(most)
 
     @property
     def lacks_slabs(self) -> bool:
         """Whether slabs alone leave so few, long tasks that outputs should be shared out as well."""
-        each = self.cycles / self.slabs
-        return each > (4 * TASK_CYCLES if self.slabs in (1, 3) else 40 * self.slabs**1.5 * TASK_CYCLES)
+        return self.slabs in (1, 3) and self.cycles / self.slabs > 4 * TASK_CYCLES
 
     def tolerates(self, together: "Needs") -> bool:
         """Whether the cut that suits a longer chain costs these stages little."""
@@ -93,10 +109,14 @@ class Chain:
     def is_one_task(self) -> bool:
         return not (self.by_sample or self.divided or self.needs.scratch) and self.needs.slabs == 1
 
+    @property
+    def cycles(self) -> float:
+        return sum(stage.cycles for stage in self.stages)
+
     def bounds(self) -> list[int]:
         """Where the slabs start, and where the last ends."""
         units, slabs = self.needs.units, self.needs.slabs
-        multiple = 16 if units >= 256 * slabs else 2 if units >= 16 * slabs else 1
+        multiple = max(self.needs.multiple, 16 if units >= 256 * slabs else 2 if units >= 16 * slabs else 1)
         return [slab * units // slabs // multiple * multiple for slab in range(slabs)] + [units]
 
     def chunk(self, scratch_limit: float) -> int:
@@ -106,6 +126,7 @@ class Chain:
         chunk = -(-longest // max(longest // wanted, 1))
         if 24 < chunk < longest:
             chunk += -chunk % (48 if chunk > 512 else 6)  # whole tiles and vectors
+        chunk = round_up(chunk, needs.multiple)
         return max(1, int(min(chunk, longest, scratch_limit / max(needs.scratch, 1))))
 
 
@@ -122,6 +143,37 @@ def schedule(stages: Sequence[Stage | Pause]) -> list[list[Chain] | Pause]:
     return phases
 
 
+def spread(phases: list[list[Chain] | Pause], threads: int) -> list[list[Chain] | Pause]:
+    """Break up long chains that have too few slabs for the threads, so that their heavy stages can be divided.
+
+    A stage that accumulates keeps its slabs and chunks, so the results stay the same.
+    """
+    result: list[list[Chain] | Pause] = []
+    for phase in phases:
+        if isinstance(phase, Pause):
+            result.append(phase)
+            continue
+        for links in itertools.zip_longest(*(_links(chain, threads) for chain in phase)):
+            result.append([link for link in links if link])
+    return result
+
+
+def _links(chain: Chain, threads: int) -> list[Chain]:
+    slabs = chain.needs.slabs
+    heavy = [
+        s for s in chain.stages if s.cycles > 16 * TASK_CYCLES * slabs and (s.divisible or not s.partial)
+    ]
+    if 2 * threads <= 3 * slabs or not heavy or chain.is_one_task and len(chain.stages) > 1:
+        return [chain]
+    links = []
+    for key, run in itertools.groupby(chain.stages, lambda stage: stage if stage in heavy else None):
+        stages = list(run)
+        is_free = not any(stage.partial for stage in stages)
+        needs = functools.reduce(operator.or_, map(Needs.of, stages)) if is_free else chain.needs
+        links.append(Chain(needs, chain.phase, chain.by_sample, bool(key and key.divisible), stages))
+    return links
+
+
 class _Scheduler:
     def __init__(self, stages: list[Stage]) -> None:
         self.chains: list[Chain] = []
@@ -132,7 +184,10 @@ class _Scheduler:
         for stage in stages:
             if not stage.by_sample and all(earlier in self._chain_of for earlier in self._after[stage]):
                 self._place(stage, 0, [])
-        start = 1 + max((chain.phase for chain in self.chains), default=-1)
+        awaited = (earlier for stage in stages if stage.by_sample for earlier in self._after[stage])
+        start = 1 + max(
+            (self._chain_of[stage].phase for stage in awaited if stage in self._chain_of), default=-1
+        )
         for index, stage in enumerate(stages):
             if stage not in self._chain_of:
                 self._place(stage, start, stages[index + 1 : index + 5])
@@ -156,7 +211,7 @@ class _Scheduler:
         latest = {self._chain_of[earlier] for earlier in last}
         only = next(iter(latest)) if len(latest) == 1 else None
         if not stage.by_sample:
-            is_small = needs.cycles < TASK_CYCLES and not needs.scratch
+            is_small = needs.cycles < TASK_CYCLES / 2 and not needs.scratch
             return only if only and only.is_one_task and is_small else None
         if _expands(stage):  # its large output should stay in the cache for the heavy stage that follows
             heavy = next((later for later in upcoming if later.divisible and later.by_sample), None)

@@ -54,6 +54,8 @@ class Stage:
     partial: Partial | None = None
     grain: int = 1  # units that a chunk needs to be efficient
     most_slabs: int = MOST_SLABS
+    multiple: int = 1  # of units, at which slabs and chunks must start
+    cold: Tensor | None = None  # weights that an earlier stage would do well to fetch
     scratch: int = 0  # bytes for each unit of a chunk
     divisible: bool = False  # whether `emit` can share one chunk's outputs among the parts of a cut
     # Set by the plan:

@@ -8,14 +8,19 @@ from collections.abc import Callable
 import numpy as np
 
 from ...interface import Pause
-from ..routines.replay import Task, Variable
+from ..routines.replay import MOST_ARGUMENTS, Task, Variable
 from .affine import Affine, Number
-from .cut import Code, Cut
+from .cut import Code, Cut, Setting
 from .memory import Home, Storage, aligned_empty, fit_together
-from .schedule import TASK_CYCLES, Chain, schedule
+from .schedule import TASK_CYCLES, Chain, schedule, spread
 from .stage import Access, Stage
 
 _BASES = {Home.FIXED: 0, Home.SOURCE: Affine.of(Variable.SOURCE), Home.RESULT: Affine.of(Variable.RESULT)}
+
+
+_BARRIER_CYCLES = 2500
+_EXCHANGE_CYCLES_PER_BYTE = 0.3  # of a gradient, on its way to one thread and back as weights
+_UNSHARED_BYTES = 16 << 20
 
 
 class Tape:
@@ -27,15 +32,20 @@ class Tape:
         self._threads, self._scratch_limit, self._code = threads, scratch_limit, Code()
         self._tasks: list[list[int]] = []
         self.pauses: list[tuple[int, Callable[[], None]]] = []  # each with the number of tasks before it
-        self.threads, self.cycles = 1, 0.0
-        phases = schedule(stages)
+        phases = spread(schedule(stages), threads)
+        chains = [phase for phase in phases if isinstance(phase, list)]
+        self.cycles = sum(chain.cycles for phase in chains for chain in phase)
+        self.threads = self._threads = self._threads_worth_using(chains)
         self._place(phases, kept)
         for phase in phases:
             if isinstance(phase, Pause):
                 self.pauses.append((len(self._tasks), phase.work))
             else:
                 self._write_phase(phase)
-        self.code, self.tables = np.array(self._code.words, np.int64), list(self._code.tables.values())
+        self.code, self.tables = (
+            np.array(self._code.words + [0] * MOST_ARGUMENTS, np.int64),
+            list(self._code.tables.values()),
+        )
         self.tasks = np.array(self._tasks, np.int64).reshape(-1, Task.SIZE)
         self.scratch_bytes = self._code.scratch
         del self._code, self._tasks, self._places, self._local
@@ -78,39 +88,75 @@ class Tape:
         }
         placed = set(self._places).union(*(offsets for offsets, _ in self._local.values()))
         lives = {s: (s.size, found[0][0], found[-1][0]) for s, found in uses.items() if s not in placed}
+        if self._threads > 1 and sum(size for size, _, _ in lives.values()) <= _UNSHARED_BYTES:
+            # While all of it fits the caches, reuse would only move lines from one core's to another's.
+            lives = {storage: (size, 0, 0) for storage, (size, _, _) in lives.items()}
         offsets, self.arena_bytes = fit_together(lives)
         self._places |= {storage: Affine.of(Variable.ARENA) + offset for storage, offset in offsets.items()}
 
+    def _threads_worth_using(self, phases: list[list[Chain]]) -> int:
+        most, together = 1, 0.0
+        for phase in phases:
+            tasks = [chain.needs.slabs * self._parts(chain) for chain in phase]
+            cycles = sum(chain.cycles for chain in phase)
+            most = max(most, min(self._threads, sum(tasks), int(cycles / TASK_CYCLES)))
+            longest = max(chain.cycles / count for chain, count in zip(phase, tasks, strict=True))
+            together += max(cycles / self._threads, longest) + _BARRIER_CYCLES
+            sums = (stage.partial.tensor for chain in phase for stage in chain.stages if stage.partial)
+            together += _EXCHANGE_CYCLES_PER_BYTE * sum(tensor.nbytes for tensor in sums)
+        return most if together < 0.9 * self.cycles else 1
+
     def _write_phase(self, chains: list[Chain]) -> None:
+        # Small chains are dealt into one task for each thread, the largest first.
+        hands: list[list[Chain]] = [[] for _ in range(self._threads)]
+        small = [
+            chain
+            for chain in chains
+            if chain.is_one_task and (len(chain.stages) > 1 or chain.cycles < TASK_CYCLES)
+        ]
+        cycles = sum(chain.cycles for chain in chains)
+        for chain in sorted(small, key=lambda chain: -chain.cycles):
+            open_hands = hands[: 1 + int(cycles / _BARRIER_CYCLES)]
+            min(open_hands, key=lambda hand: sum(held.cycles + 100 for held in hand)).append(chain)
+        lists = [self._write_chain(chain) for chain in chains if chain not in small]
+        dealt = [self._write_hand(hand) for hand in hands] if small else []
         ranked = []
-        for number, chain in enumerate(chains):
-            tasks = self._write_chain(chain)
+        for number, tasks in enumerate([dealt, *lists]):
             # Each thread's share of the list then holds the same rows of every chain.
-            spread = (number + 0.5) / len(chains)
-            ranked += [((index + spread) / len(tasks), task) for index, task in enumerate(tasks)]
-        cycles = sum(chain.needs.cycles for chain in chains)
-        self.cycles += cycles
-        self.threads = max(self.threads, min(self._threads, len(ranked), int(cycles / TASK_CYCLES)))
+            offset = (number + 0.5) / (len(lists) + 1)
+            ranked += [((index + offset) / len(tasks), task) for index, task in enumerate(tasks)]
+        if not any(start < end for _, (start, end, *_) in ranked):
+            return
+        if not any(lists):
+            ranked = [(rank, task) for rank, task in ranked if task[0] < task[1]]
         end = len(self._tasks) + len(ranked)
         self._tasks += [[*task, end] for _, task in sorted(ranked)]
 
+    def _write_stages(self, stages: list[Stage], setting: Setting) -> tuple[int, int]:
+        start = len(self._code.words)
+        for index, stage in enumerate(stages):
+            upcoming = next((later.cold for later in stages[index + 1 : index + 6] if later.divisible), None)
+            stage.emit(Cut(self._code, stage, setting, upcoming))
+        return start, len(self._code.words)
+
+    def _write_hand(self, chains: list[Chain]) -> list[int]:
+        stages = [stage for chain in chains for stage in chain.stages]
+        return [*self._write_stages(stages, Setting(self._places, self._threads > 1)), 0, 1, 1, 0, False]
+
     def _write_chain(self, chain: Chain) -> list[list[int]]:
-        bounds, chunk = chain.bounds(), chain.chunk(self._scratch_limit)
+        chunk, parts = chain.chunk(self._scratch_limit), self._parts(chain)
         local, scratch_start = self._local.get(chain, ({}, 0))
         self._code.scratch = max(self._code.scratch, scratch_start)
-        parts = self._parts(chain)
-        # A run of small stages on the weights is one task, in which each stage takes all its units at once.
-        at_once = chain.is_one_task and (len(chain.stages) > 1 or chunk == bounds[-1])
-        spans = []
-        for part in range(parts):
-            start = len(self._code.words)
-            for stage in chain.stages:
-                size = None if at_once else chunk
-                stage.emit(Cut(self._code, stage, size, self._places, local, scratch_start, part, parts))
-            spans.append((start, len(self._code.words)))
+        spans = [
+            self._write_stages(
+                chain.stages,
+                Setting(self._places, self._threads > 1, chunk, local, scratch_start, part, parts),
+            )
+            for part in range(parts)
+        ]
         return [
-            [start, end, first, last, last if at_once else chunk, slab, chain.by_sample]
-            for slab, (first, last) in enumerate(itertools.pairwise(bounds))
+            [start, end, first, last, chunk, slab, chain.by_sample]
+            for slab, (first, last) in enumerate(itertools.pairwise(chain.bounds()))
             for start, end in spans
             if start < end
         ]
@@ -120,6 +166,4 @@ class Tape:
             return 1
         slabs = chain.needs.slabs
         even = self._threads // math.gcd(self._threads, slabs)
-        return max(
-            1, min(even, -(-2 * self._threads // slabs), int(chain.needs.cycles / slabs / TASK_CYCLES))
-        )
+        return max(1, min(even, -(-2 * self._threads // slabs), int(chain.cycles / slabs / TASK_CYCLES)))

@@ -1,8 +1,34 @@
-"""Each optimizer's update, and clipping. Constants are worked out in float64 and rounded once."""
+"""Each optimizer's update, and clipping. Constants are worked out in float64 and rounded once.
+
+With `publish`, the weights are stored for other cores to read. With `reclaim`, the gradient came from one.
+"""
+
+from collections.abc import Callable
 
 from ..native.emitter import Emitter
 from ..native.routine import Double, Doubles, Int, Ints, Real, Reals, emitted
 from ..native.values import DOUBLE, Lanes, Pointer, Value, at_least, at_most, fma, intrinsic, sqrt
+
+
+def _descend(
+    e: Emitter,
+    publish: bool,
+    w: Pointer,
+    g: Pointer,
+    n: Value,
+    reclaim: Value,
+    rate: Value,
+    direction: Callable[[Lanes, Value], Value],
+    shrink: Value | None = None,
+) -> None:
+    for at in e.vectors(n):
+        gradient = g[at]
+        with e.when(reclaim.differs(0)):
+            g[at] = gradient + (reclaim - 1).to(e.real)  # adds 0, which the compiler must not know
+        weight = w[at] if shrink is None else w[at] * shrink.to(e.real)
+        (w.publish if publish else w.__setitem__)(at, fma(direction(at, gradient), -rate.to(e.real), weight))
+    if publish:
+        e.fence()
 
 
 def _blend(e: Emitter, state: Pointer, at: Lanes, keep: Value, new: Value) -> Value:
@@ -22,90 +48,133 @@ def _with_momentum(
 
 @emitted
 def sgd(
-    e: Emitter, nesterov: bool, *, w: Reals, velocity: Reals, g: Reals, rate: Doubles, momentum: Real, n: Int
+    e: Emitter,
+    publish: bool,
+    nesterov: bool,
+    *,
+    w: Reals,
+    g: Reals,
+    n: Int,
+    reclaim: Int,
+    velocity: Reals,
+    rate: Doubles,
+    momentum: Real,
 ) -> None:
-    descent = -rate[0].to(e.real)
-    for at in e.vectors(n):
-        w[at] = fma(_with_momentum(e, velocity, at, momentum, g[at], nesterov), descent, w[at])
+    def direction(at: Lanes, gradient: Value) -> Value:
+        return _with_momentum(e, velocity, at, momentum, gradient, nesterov)
+
+    _descend(e, publish, w, g, n, reclaim, rate[0], direction)
 
 
 @emitted
-def adam(
+def adam_factors(
     e: Emitter,
     *,
-    w: Reals,
-    mean: Reals,
-    square: Reals,
-    g: Reals,
+    factors: Doubles,
     rate: Doubles,
     step: Ints,
     beta1: Double,
     beta2: Double,
     epsilon: Double,
     decay: Double,
-    n: Int,
 ) -> None:
+    """The rate and epsilon with both bias corrections folded in, and what the decay leaves of a weight."""
     t = step[0].to(DOUBLE) + 1
     root = sqrt(1 - intrinsic("pow", beta2, t))
-    descent = (-rate[0] * root / (1 - intrinsic("pow", beta1, t))).to(e.real)
-    floor, shrink = (epsilon * root).to(e.real), (1 - rate[0] * decay).to(e.real)
-    for at in e.vectors(n):
-        gradient = g[at]
-        direction = _blend(e, mean, at, beta1, gradient)
-        size = sqrt(_blend(e, square, at, beta2, gradient * gradient))
-        w[at] = fma(direction / (size + floor), descent, w[at] * shrink)
+    factors[0] = rate[0] * root / (1 - intrinsic("pow", beta1, t))
+    factors[1], factors[2] = epsilon * root, 1 - rate[0] * decay
 
 
 @emitted
-def adagrad(e: Emitter, *, w: Reals, square: Reals, g: Reals, rate: Doubles, epsilon: Real, n: Int) -> None:
-    descent = -rate[0].to(e.real)
-    for at in e.vectors(n):
-        gradient = g[at]
+def adam(
+    e: Emitter,
+    publish: bool,
+    *,
+    w: Reals,
+    g: Reals,
+    n: Int,
+    reclaim: Int,
+    mean: Reals,
+    square: Reals,
+    factors: Doubles,
+    beta1: Double,
+    beta2: Double,
+) -> None:
+    floor = factors[1].to(e.real)
+
+    def direction(at: Lanes, gradient: Value) -> Value:
+        return _blend(e, mean, at, beta1, gradient) / (
+            sqrt(_blend(e, square, at, beta2, gradient * gradient)) + floor
+        )
+
+    _descend(e, publish, w, g, n, reclaim, factors[0], direction, shrink=factors[2])
+
+
+@emitted
+def adagrad(
+    e: Emitter,
+    publish: bool,
+    *,
+    w: Reals,
+    g: Reals,
+    n: Int,
+    reclaim: Int,
+    square: Reals,
+    rate: Doubles,
+    epsilon: Real,
+) -> None:
+    def direction(at: Lanes, gradient: Value) -> Value:
         square[at] = total = fma(gradient, gradient, square[at])
-        w[at] = fma(gradient / (sqrt(total) + epsilon), descent, w[at])
+        return gradient / (sqrt(total) + epsilon)
+
+    _descend(e, publish, w, g, n, reclaim, rate[0], direction)
 
 
 @emitted
 def rmsprop(
     e: Emitter,
+    publish: bool,
     *,
     w: Reals,
+    g: Reals,
+    n: Int,
+    reclaim: Int,
     square: Reals,
     velocity: Reals,
-    g: Reals,
     rate: Doubles,
     rho: Double,
     epsilon: Real,
     momentum: Real,
-    n: Int,
 ) -> None:
-    descent = -rate[0].to(e.real)
-    for at in e.vectors(n):
-        gradient = g[at]
+    def direction(at: Lanes, gradient: Value) -> Value:
         step = gradient / (sqrt(_blend(e, square, at, rho, gradient * gradient)) + epsilon)
-        w[at] = fma(_with_momentum(e, velocity, at, momentum, step, nesterov=False), descent, w[at])
+        return _with_momentum(e, velocity, at, momentum, step, nesterov=False)
+
+    _descend(e, publish, w, g, n, reclaim, rate[0], direction)
 
 
 @emitted
 def adadelta(
     e: Emitter,
+    publish: bool,
     *,
     w: Reals,
+    g: Reals,
+    n: Int,
+    reclaim: Int,
     square: Reals,
     change: Reals,
-    g: Reals,
     rate: Doubles,
     rho: Double,
     epsilon: Real,
-    n: Int,
 ) -> None:
-    descent = -rate[0].to(e.real)
-    for at in e.vectors(n):
-        gradient = g[at]
+    def direction(at: Lanes, gradient: Value) -> Value:
         size = sqrt(_blend(e, square, at, rho, gradient * gradient) + epsilon)
         step = gradient * sqrt(change[at] + epsilon) / size
         _blend(e, change, at, rho, step * step)
-        w[at] = fma(step, descent, w[at])
+        return step
+
+    _descend(e, publish, w, g, n, reclaim, rate[0], direction)
 
 
 @emitted

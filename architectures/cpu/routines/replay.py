@@ -159,8 +159,8 @@ def _run_task(
 def _evaluate(e: Emitter, header: Pointer, variables: Pointer, arguments: Pointer) -> Value:
     """Work out an instruction's arguments, and return its length."""
     count = header[Header.ARGUMENTS]
-    for index in e.range(count):
-        arguments[index] = header[Header.SIZE + index]
+    for start in range(0, MOST_ARGUMENTS, e.lanes):  # quicker than counting; the code is padded for it
+        arguments[e.whole(start)] = header[e.whole(Header.SIZE + start)]
     length = Header.SIZE + count + 3 * header[Header.TERMS]
     for term in e.range(length, start=Header.SIZE + count, step=3):
         arguments[header[term]] += variables[header[term + 1]] * header[term + 2]

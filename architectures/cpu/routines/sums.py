@@ -60,8 +60,18 @@ def add_slabs(
         added = e.variable(e.vector(0))
         for slab in e.range(slabs):
             for row in e.range(fold):
-                added.value += partials[at + slab * pitch + row * width]
+                added.value += take(partials, at + slab * pitch + row * width)
         total[at] = added.value
+
+
+def take(x: Pointer, at: Lanes) -> Value:
+    """Read what another core wrote, and clear it.
+
+    That moves the line here, where a plain read would share it, and make the next write wait far longer.
+    """
+    value = x[at]
+    x[at] = 0
+    return value
 
 
 def accumulate_scalar(e: Emitter, total: Pointer, value: Value, continues: Value) -> None:

@@ -4,7 +4,7 @@ The left operand is reached through two tables of offsets, one for its rows and 
 make it a matrix or its transpose, and pixel and tap offsets make it a convolution with no im2col buffer.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..native.emitter import Emitter, Variable
 from ..native.host import VectorUnit
@@ -12,6 +12,7 @@ from ..native.routine import Int, Ints, Reals, emitted
 from ..native.values import Lanes, Pointer, Value, at_least, at_most, fma, where
 
 RELU_BEFORE_NORM, RELU_AFTER_NORM = 1, 2
+_MOST_FETCHES = 96  # more at once would only wait for one another
 
 Cells = Sequence[tuple[Variable, Value, Lanes]]  # a result, the offset of its row, and its columns
 
@@ -45,6 +46,27 @@ def finish(e: Emitter, cells: Cells, relu: Value, norm: Pointer, norm_pitch: Val
             result.value = where((gate + row)[at] > 0, result.value, 0)
 
 
+def _fetching(
+    e: Emitter, matrix: Pointer, width: Value, pitch: Value, lines: Value, turns: Value
+) -> Callable[[], None]:
+    """A way to fetch one turn's share of a matrix's cache lines."""
+    quota, left, row, column = e.variable(0), e.variable(lines), e.variable(0), e.variable(0)
+    with e.when(lines > 0):
+        quota.value = at_most(lines // at_least(turns, 1) + 1, _MOST_FETCHES)
+
+    def fetch_some() -> None:
+        with e.when(left.value > 0):
+            count = at_most(left.value, quota.value)
+            left.value -= count
+            for _ in e.range(count):
+                (matrix + row.value + column.value).prefetch(level=2)
+                further = column.value + 64 // e.dtype.itemsize
+                row.value = where(further < width, row.value, row.value + pitch)
+                column.value = where(further < width, further, 0)
+
+    return fetch_some
+
+
 @emitted
 def multiply(
     e: Emitter,
@@ -63,7 +85,13 @@ def multiply(
     rows: Int,
     depth: Int,
     depth_block: Int,
+    depth_before: Int,
+    depth_after: Int,
     panels: Int,
+    batch: Int,
+    a_step: Int,
+    b_step: Int,
+    c_step: Int,
     last_lanes: Int,
     accumulate: Int,
     bias: Reals,
@@ -71,27 +99,35 @@ def multiply(
     norm: Reals,
     norm_pitch: Int,
     gate: Reals,
+    ahead: Reals,
+    ahead_width: Int,
+    ahead_pitch: Int,
+    ahead_lines: Int,
 ) -> None:
     """c[c_rows[i] + j] = finish(bias[j] + the sum over k of a[a_rows[i] + a_depth[k]] * b[k, j])
 
     Columns come in panels of `vectors`, the last vector having `last_lanes` if `ragged`. With `lanewise`,
-    column j reads a[... + j] instead, which is a depthwise convolution.
+    column j reads a[... + j] instead, which is a depthwise convolution. A caller that cuts the depth itself
+    says how much of it comes before and after. Meanwhile, `ahead_lines` cache lines of the matrix that will
+    be needed next are fetched, a few with each tile. All this is done `batch` times, a step further each time.
     """
+    heights = tile_heights(e.unit, vectors)
+    fetch_some = _fetching(e, ahead, ahead_width, ahead_pitch, ahead_lines, rows // heights[0] * panels)
     lanes = [e.whole(v * e.lanes) for v in range(vectors)]
     if ragged:
         lanes[-1] = e.partial(last_lanes, (vectors - 1) * e.lanes)
 
-    def tile(height: int, top: Value, panel: Value, start: Value, stop: Value) -> None:
-        column = panel * (vectors * e.lanes)
+    def tile(height: int, item: Value, top: Value, panel: Value, start: Value, stop: Value) -> None:
+        column = item * c_step + panel * (vectors * e.lanes)
         # Rows past the end repeat the last one, and store the same values in the same place.
         picks = [at_most(top + i, rows - 1) if i else top for i in range(height)]
-        starts = [a + a_rows[pick] + (column if lanewise else 0) for pick in picks]
+        starts = [a + a_rows[pick] + (column if lanewise else item * a_step) for pick in picks]
         initial = [e.variable(e.vector(0)) for _ in lanes]
-        with e.when(bias.given & start.equals(0)):
+        with e.when(bias.given & (start | depth_before).equals(0)):
             for variable, at in zip(initial, lanes, strict=True):
                 variable.value = bias[at + column]
         sums = [[e.variable(variable.value) for variable in initial] for _ in picks]
-        place = e.variable(panel * b_panel + start * b_pitch)
+        place = e.variable(item * b_step + panel * b_panel + start * b_pitch)
         for k in e.range(stop, start):
             offset, right = a_depth[k], [(b + place.value)[at] for at in lanes]
             for row, row_start in zip(sums, starts, strict=True):
@@ -103,22 +139,22 @@ def multiply(
             place.value += b_pitch
         offsets = [c_rows[pick] for pick in picks]
         cells = [(sums[i][v], offsets[i], lanes[v] + column) for i in range(height) for v in range(vectors)]
-        with e.when((accumulate | start).differs(0)):
+        with e.when((accumulate | start | depth_before).differs(0)):
             for total, offset, at in cells:
                 total.value += (c + offset)[at]
-        with e.when(stop.equals(depth)):
+        with e.when(stop.equals(depth + depth_after)):
             finish(e, cells, relu, norm, norm_pitch, gate)
         for total, offset, at in cells:
             (c + offset)[at] = total.value
 
-    heights = tile_heights(e.unit, vectors)
-    for start in e.range(at_least(depth, 1), step=depth_block):
-        stop = at_most(start + depth_block, depth)
-        for panel in e.range(panels):
-            top = e.variable(0)
-            for height, next_height in zip(heights, (*heights[1:], 0), strict=True):
-                for _ in e.until(top, rows - next_height, height):
-                    tile(height, top.value, panel, start, stop)
+    for item in e.range(batch):
+        for start in e.range(at_least(depth, 1), step=depth_block):
+            for panel in e.range(panels):
+                top = e.variable(0)
+                for height, next_height in zip(heights, (*heights[1:], 0), strict=True):
+                    for _ in e.until(top, rows - next_height, height):
+                        fetch_some()
+                        tile(height, item, top.value, panel, start, at_most(start + depth_block, depth))
 
 
 @emitted

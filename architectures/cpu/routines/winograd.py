@@ -46,6 +46,7 @@ def to_points(
     e: Emitter,
     left: Matrix,
     right: Matrix,
+    publish: bool,
     *,
     points: Reals,
     point_pitch: Int,
@@ -71,7 +72,10 @@ def to_points(
             target = points + (tile * spans + span) * span_pitch
             for at in e.vectors(c):
                 for point, value in _transform(left, right, (source[at] for source in sources)):
-                    (target + point * point_pitch)[e.whole(at.start)] = value
+                    place = target + point * point_pitch
+                    (place.publish if publish else place.__setitem__)(e.whole(at.start), value)
+    if publish:
+        e.fence()
 
 
 @emitted
