@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .. import checks
-from ..core import Snapshot
+from ..core import Core, Snapshot
 from ..formats import native
+from ..graph import walk
+from ..layers import Recurrent
 from . import checkpoint as checkpoints
 from .batching import Batching
 from .checkpoint import Checkpoint, Progress
@@ -90,6 +92,23 @@ def train(
             trainer.busy = False
 
 
+def _check_net(core: Core) -> None:
+    if not core.graph.trainable_size:
+        raise ValueError("the net has no trainable weights")
+    for node in walk(core.graph.nodes) if core.intake.transforms else ():
+        if isinstance(node.layer, Recurrent) and node.layer.mask_value is not None:
+            raise ValueError(
+                f"the pipeline's transforms would change the padding that layer {node.name} masks; "
+                "transform the real steps yourself, and pad afterwards"
+            )
+    if getattr(core.graph.nodes[-1].layer, "name", "") == core.loss.function:
+        warnings.warn(
+            f"the net ends with {core.loss.function}, and {core.loss.name} applies it again; "
+            "leave the last layer linear",
+            stacklevel=5,
+        )
+
+
 class _Training:
     def __init__(
         self, net: "DeepNet", trainer: Trainer, plan: Plan, team: Team, data: tuple[Any, ...], validation: Any
@@ -97,14 +116,7 @@ class _Training:
         """Checks everything first, and only then touches the net."""
         self.net, self.trainer, self.core, self.plan, self.team = net, trainer, trainer.core, plan, team
         core = self.core
-        if not core.graph.trainable_size:
-            raise ValueError("the net has no trainable weights")
-        if getattr(core.graph.nodes[-1].layer, "name", "") == core.loss.function:
-            warnings.warn(
-                f"the net ends with {core.loss.function}, and {core.loss.name} applies it again; "
-                "leave the last layer linear",
-                stacklevel=4,
-            )
+        _check_net(core)
         if team.size > 1:
             views = team.gather(
                 (native.describe(core), plan.settings(), plan.epochs, plan.buffer_size, bool(plan.checkpoint))

@@ -2,7 +2,7 @@
 
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -57,14 +57,23 @@ class Team:
         self.communicator.Allreduce(values, total := np.empty_like(values))
         return total
 
-    def record_sum(self, k: Recorder, array: Array, absent: bool = False) -> None:
-        """Record an all-reduce in place. An `absent` rank adds nothing."""
-        architecture = k.architecture
-        k.pause(lambda: architecture.assign(array, self.sum(_offer(architecture, array, absent))))
+    def summing(self, architecture: type[Architecture], array: Array, absent: bool) -> Callable[[], None]:
+        """Work that replaces an array by its sum over the ranks. An `absent` rank adds nothing."""
+        from mpi4py.MPI import IN_PLACE
+
+        def add() -> None:
+            values = _on_host(architecture, array)
+            if absent:
+                values.fill(0)
+            self.communicator.Allreduce(IN_PLACE, values)
+            if values is not array:
+                architecture.assign(array, values)
+
+        return add
 
 
-def _offer(architecture: type[Architecture], array: Array, absent: bool) -> np.ndarray:
-    return np.zeros(array.shape, array.dtype) if absent else architecture.to_numpy(array)
+def _on_host(architecture: type[Architecture], array: Array) -> np.ndarray:
+    return array if isinstance(array, np.ndarray) else architecture.to_numpy(array)
 
 
 class TeamBatch:
@@ -75,27 +84,21 @@ class TeamBatch:
         self.total, self.first, self.rows = sum(shares), sum(shares[: team.rank]), shares[team.rank]
 
     def pool_moments(self, k: Recorder, moments: Array) -> None:
-        architecture, team = k.architecture, self.team
-        shares = np.array(self.shares)[:, None] / self.total
+        architecture, communicator = k.architecture, self.team.communicator
+        shares, table = np.array(self.shares) / self.total, np.empty((self.team.size, *moments.shape))
+        means, variances, nothing = table[:, 0], table[:, 1], np.zeros(moments.shape)
 
         def pool() -> None:
-            # Each rank fills its own row, so that the spread of the means is taken without cancellation.
-            table = np.zeros((team.size, *moments.shape))
-            table[team.rank] = _offer(architecture, moments, not self.rows)
-            means, variances = team.sum(table).transpose(1, 0, 2)
-            mean = (shares * means).sum(axis=0)
-            variance = (shares * (variances + (means - mean) ** 2)).sum(axis=0)
-            architecture.assign(moments, np.array([mean, variance]))
+            # Gathered rather than summed, so that the spread of the means is taken without cancellation.
+            communicator.Allgather(_on_host(architecture, moments) if self.rows else nothing, table)
+            mean = shares @ means
+            architecture.assign(moments, np.array([mean, shares @ (variances + (means - mean) ** 2)]))
 
         k.pause(pool)
 
     def summed(self, k: Recorder, *arrays: Array) -> list[Array]:
-        architecture = k.architecture
-        sums = architecture.zeros((len(arrays), *arrays[0].shape), arrays[0].dtype)
-
-        def add() -> None:
-            offers = np.array([_offer(architecture, array, not self.rows) for array in arrays])
-            architecture.assign(sums, self.team.sum(offers))
-
-        k.pause(add)
+        sums = k.architecture.zeros((len(arrays), *arrays[0].shape), arrays[0].dtype)
+        for index, array in enumerate(arrays):
+            k.Copy(sums[index], array)
+        k.pause(self.team.summing(k.architecture, sums, not self.rows))
         return [sums[index] for index in range(len(arrays))]

@@ -117,7 +117,7 @@ class Steps:
     def _update(self, k: Recorder, team: Team, recipe: Recipe, g: Array, rows: int) -> None:
         core = self.core
         if team.size > 1:
-            team.record_sum(k, g, absent=not rows)
+            k.pause(team.summing(core.architecture, g, absent=not rows))
         self._penalize(k, recipe, g, rows)
         k.label = "update"
         if recipe.clip_value is not None:

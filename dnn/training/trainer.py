@@ -109,15 +109,15 @@ class Trainer:
             loss, size, seconds = team.sum(np.array([*totals, time.perf_counter() - start])).tolist()
             if not math.isfinite(loss + size):
                 raise TrainingDiverged(
-                    "the loss or a weight stopped being finite, so training stopped and the net keeps its last "
-                    "finite weights; lower the learning rate, set clip_norm, or standardise the inputs"
+                    "the loss or a weight stopped being finite, so the net keeps its last finite weights; "
+                    "lower the learning rate, set clip_norm, or standardise the inputs"
                 )
             self._unchecked = False
         finally:
             self.roll_back()
-        updates = -(-sum(run.steps for run in runs) // batching.accumulate)
-        if updates == self._pace[1] or seconds > RUN_SECONDS * team.size:
-            self._pace = (batching, max(int(RUN_SECONDS * team.size * updates / seconds), 1))
+        updates, seconds = samples_in(runs) / (batching.batch * batching.accumulate), seconds / team.size
+        if updates > self._pace[1] - 1 or seconds > RUN_SECONDS:
+            self._pace = (batching, max(int(RUN_SECONDS * updates / seconds), 1))
         return loss
 
     def _programs(

@@ -1,7 +1,7 @@
 """Small nets, data and comparisons that the network tests share."""
 
 import numpy as np
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import dnn
 
@@ -67,6 +67,17 @@ def assert_same_weights(net, other):
     assert net.get_weights().keys() == weights.keys()
     for name, array in net.get_weights().items():
         assert_array_equal(array, weights[name], name)
+
+
+def assert_gradients_match_differences(net, batch):
+    weights, random, step = net.get_weights(), np.random.default_rng(2), 1e-6
+    for key, gradient in net.gradients(*batch)[1].items():
+        direction, losses = random.normal(size=gradient.shape), []
+        for sign in (1, -1):
+            net.set_weights(weights | {key: weights[key] + sign * step * direction})
+            losses.append(net.gradients(*batch)[0])
+        slope = (losses[0] - losses[1]) / (2 * step)
+        assert_allclose(np.sum(gradient * direction), slope, rtol=1e-6, atol=1e-8, err_msg=key)
 
 
 class BlockStream:

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 
-from tests.dnn.support import batch_for, build, relative_error, scramble
+from tests.dnn.support import assert_gradients_match_differences, batch_for, build, relative_error, scramble
 from tests.dnn.zoo import EVERY_NET
 
 
@@ -14,15 +13,7 @@ def prepared(arch, name, dtype="float64"):
 
 @pytest.mark.parametrize("name", EVERY_NET)
 def test_gradients_match_finite_differences(name):
-    net, batch = prepared("reference", name)
-    weights, random, step = net.get_weights(), np.random.default_rng(2), 1e-6
-    for key, gradient in net.gradients(*batch)[1].items():
-        direction, losses = random.normal(size=gradient.shape), []
-        for sign in (1, -1):
-            net.set_weights(weights | {key: weights[key] + sign * step * direction})
-            losses.append(net.gradients(*batch)[0])
-        slope = (losses[0] - losses[1]) / (2 * step)
-        assert_allclose(np.sum(gradient * direction), slope, rtol=1e-6, atol=1e-8, err_msg=key)
+    assert_gradients_match_differences(*prepared("reference", name))
 
 
 @pytest.mark.parametrize("name", EVERY_NET)

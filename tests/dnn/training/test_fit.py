@@ -76,6 +76,12 @@ def test_a_second_sigmoid_is_pointed_out():
         fit(build("reference", (3,), [dnn.Dense(1, "sigmoid")], BINARY), X, Y)
 
 
+def test_transforms_that_would_undo_a_mask_are_refused():
+    pipeline = dnn.Pipeline(transforms=[dnn.Standardize()])
+    with pytest.raises(ValueError, match="padding that layer 0 masks"):
+        fit(build("reference", (3, 1), [dnn.GRU(1, mask_value=0)], pipeline=pipeline), X[..., None], Y)
+
+
 def one_weight_each(arch, rows):
     """A net whose i-th weight halves whenever sample i is trained on, alone in its batch."""
     net = build(arch, (rows,), [dnn.Dense(1, bias=False)])
