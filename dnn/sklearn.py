@@ -29,7 +29,7 @@ class _DeepNetEstimator(BaseEstimator):
         self,
         hidden_layers: Sequence[int | Layer] | None = None,
         *,
-        activation: str = "silu",
+        activation: str = "tanh",
         input_shape: Sequence[int] | None = None,
         transforms: str | Sequence[Transform] | None = None,
         epochs: int | None = None,

@@ -385,10 +385,12 @@ class Cumulative(Transform):
     def _quantile(self, fractions: np.ndarray) -> np.ndarray:
         start, step, samples = self.table
         rising = np.maximum.accumulate(samples, axis=1)
-        cells = [
-            np.interp(row, table, np.arange(TABLE_BINS)) for row, table in zip(fractions, rising, strict=True)
-        ]
-        return start[:, None] + step[:, None] * np.array(cells)
+        cells = np.empty_like(fractions)
+        for i, table in enumerate(rising):
+            # As in TMVA, the line goes on down to 0 one step before the first sample.
+            cells[i] = np.interp(fractions[i], np.r_[0, table], np.arange(-1, TABLE_BINS))
+            cells[i, (fractions[i] < table[0]) & (table[0] <= 1e-10)] = -1
+        return start[:, None] + step[:, None] * cells
 
 
 class Uniformize(Cumulative):

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from .. import checks
 from ..layers import GRU, BatchNorm, Conv, Dense, Dropout, Flatten, Layer, MaxPool
-from ..training import Adam, CosineDecay, EarlyStopping
+from ..training import AdamW, CosineDecay, EarlyStopping
 
+DENSE_STEPS = 12_000
+LARGE_SET = 300_000
 LOSSES = {
     "binary": "binary_cross_entropy",
     "multiclass": "softmax_cross_entropy",
@@ -16,9 +19,12 @@ LOSSES = {
 
 
 def default_layers(input_shape: tuple[int, ...], outputs: int) -> list[Layer]:
-    """A dense net for (features,), a recurrent one for (time, features), a CNN for (channels, *space)."""
+    """A dense net for (features,), a recurrent one for (time, features), a CNN for (channels, *space).
+
+    Each can be written as a TMVA weight file.
+    """
     if len(input_shape) == 1:
-        return [*(Dense(64, activation="silu") for _ in range(3)), Dense(outputs)]
+        return [*(Dense(64, activation="tanh") for _ in range(3)), Dense(outputs)]
     body: list[Layer] = [GRU(64)]
     if len(input_shape) > 2:
         body, size = [], min(input_shape[1:])
@@ -38,17 +44,26 @@ def shared_statistics(input_shape: tuple[int, ...]) -> tuple[int, ...] | None:
 
 
 def fit_settings(
-    events: int, epochs: int | None, batch_size: int | None, learning_rate: float | None, patience: int | None
+    input_shape: tuple[int, ...],
+    events: int,
+    epochs: int | None,
+    batch_size: int | None,
+    learning_rate: float | None,
+    patience: int | None,
 ) -> dict[str, Any]:
     """Arguments of `fit`. Small sets get small batches and many epochs, as a net needs thousands of steps."""
     if batch_size is None:
-        batch_size = 32 if events < 4000 else 128 if events < 500_000 else 512
+        batch_size = 32 if events < 4000 else 128 if events < LARGE_SET else 512
+    steps_per_epoch = ceil(events / checks.whole("batch_size", batch_size))
     if epochs is None:
-        epochs = int(np.clip(ceil(8000 * batch_size / events), 20, 300))
+        steps = DENSE_STEPS if len(input_shape) == 1 else DENSE_STEPS // 4
+        epochs = int(np.clip(ceil(steps / steps_per_epoch), 20 if events < LARGE_SET else 10, 300))
+    # Decay acts at every step, so a long training needs less of it to shrink the weights as much.
+    decay = 0.12 * min(1, DENSE_STEPS / (steps_per_epoch * checks.whole("epochs", epochs)))
     return {
         "epochs": epochs,
         "batch_size": batch_size,
-        "optimizer": Adam(3e-3 if learning_rate is None else learning_rate),
+        "optimizer": AdamW(5e-3 if learning_rate is None else learning_rate, weight_decay=decay),
         "schedule": CosineDecay(epochs),
         "early_stopping": EarlyStopping(max(5, epochs // 3) if patience is None else patience),
     }

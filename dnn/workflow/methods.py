@@ -59,20 +59,21 @@ class Settings:
         return replace(pipeline, target_transforms=(Standardize(),))
 
     def build(self, pipeline: Pipeline, outputs: int, architecture: Any, **options: Any) -> DeepNet:
-        shape, layers = self._shape(pipeline), self.layout
+        shape, layers, loss = self._shape(pipeline), self.layout, LOSSES[str(pipeline.task)]
         if isinstance(layers, str):
             from ..formats.tmva import parse_layout
 
-            layers = parse_layout(layers, shape, outputs)
+            layers = parse_layout(layers, shape, outputs, loss=loss)
         layers = default_layers(shape, outputs) if layers is None else layers
-        loss = LOSSES[str(pipeline.task)]
         net = DeepNet(architecture or "cpu", shape, layers, loss=loss, pipeline=pipeline, **options)
         if net.output_shape != (outputs,):
             raise ValueError(f"the task needs {outputs} outputs, but the layout ends in {net.output_shape}")
         return net
 
     def fit(self, net: DeepNet, events: int, **options: Any) -> Any:
-        settings = fit_settings(events, self.epochs, self.batch_size, self.learning_rate, self.patience)
+        settings = fit_settings(
+            net.input_shape, events, self.epochs, self.batch_size, self.learning_rate, self.patience
+        )
         if options.get("validation") is None:
             del settings["early_stopping"]
         return net.fit(**settings, **options)

@@ -34,6 +34,7 @@ class Trained:
     net: DeepNet
     history: dict[str, list[float]]
     evaluation: Evaluation
+    seconds: float  # spent in `fit`
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -116,7 +117,8 @@ def train(
             if checkpoint:  # resuming would only diverge again
                 checkpoint.unlink(missing_ok=True)
             raise
-        facts["Training"] = f"{len(history['loss'])} epochs in {time.perf_counter() - started:.1f} s"
+        seconds = time.perf_counter() - started
+        facts["Training"] = f"{history.epochs} epochs in {seconds:.1f} s"
         facts["Training"] += f"; kept epoch {history.best_epoch}" if history.best_epoch else ""
         if checkpoint and output and team.rank == 0:
             net.save(output)
@@ -129,7 +131,7 @@ def train(
     )
     if report and team.rank == 0:
         evaluation.write_report(report)
-    return Trained(net, history, evaluation)
+    return Trained(net, history, evaluation, seconds)
 
 
 def _check_outputs(

@@ -19,6 +19,7 @@ def test_defaults_learn_and_the_model_knows_its_events():
     assert (pipeline.feature_names, pipeline.classes) == (["a", "b", "noise"], ("other", "signal"))
     assert trained.evaluation.best_epoch == 1 + np.argmin(trained.history["validation_loss"])
     assert sorted(os.listdir()) == ["events.csv", "m.safetensors"]
+    dnn.convert("m.safetensors", "m.xml")
 
 
 def test_transforms_see_training_rows_alone():
@@ -92,6 +93,7 @@ def test_array_branches_as_images_and_sequences(shape, first_layer):
     with uproot.recreate("images.root") as file:
         file.mktree("t", {"pixels": x, "y": y})
     trained = dnn.train("images.root", target="y", input_shape=shape, **QUICK)
+    trained.net.save("m.xml")
     assert isinstance(trained.net.layers[0], first_layer)
     assert trained.metrics["auc"] > 0.95
     assert (dnn.predict(trained.net, "images.root")["score"] == trained.net.predict(x)[:, 0]).all()
