@@ -321,7 +321,7 @@ class Cumulative(Transform):
             left = np.clip(np.searchsorted(centres, x) - 1, 0, len(centres) - 2)
             line = values[left] + (x - centres[left]) * np.diff(values)[left] / np.diff(centres)[left]
             own_bin = np.clip(np.searchsorted(edges, x, "right") - 1, 0, len(values) - 1)
-            samples[i] = np.where(line > 1e-12, line, values[own_bin])
+            samples[i] = np.where(line > 1e-12, line, values[own_bin]).astype(np.float32)  # as TMVA does
         return start, step, samples
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -387,9 +387,10 @@ class Cumulative(Transform):
         rising = np.maximum.accumulate(samples, axis=1)
         cells = np.empty_like(fractions)
         for i, table in enumerate(rising):
-            # As in TMVA, the line goes on down to 0 one step before the first sample.
-            cells[i] = np.interp(fractions[i], np.r_[0, table], np.arange(-1, TABLE_BINS))
-            cells[i, (fractions[i] < table[0]) & (table[0] <= 1e-10)] = -1
+            # Below the first sample, TMVA follows a line that reaches 0 one step before it.
+            below = fractions[i] / table[0] - 1 if table[0] > 1e-10 else -1
+            within = np.interp(fractions[i], table, np.arange(TABLE_BINS))
+            cells[i] = np.where(fractions[i] < table[0], below, within)
         return start[:, None] + step[:, None] * cells
 
 

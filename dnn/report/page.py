@@ -28,7 +28,7 @@ _PLOT_STYLE: Any = {
     "axes.grid": True,
     "axes.axisbelow": True,
     "grid.color": "#e8ebef",
-    "legend.frameon": False,
+    "legend.edgecolor": "none",
 }
 
 _CSS = """

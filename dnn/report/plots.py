@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from .evaluation import BACKGROUND_RATES, Evaluation
 
@@ -85,6 +85,15 @@ def _legend(axes: Axes, entries: list[tuple[Any, str]], **options: Any) -> None:
         axes.legend(*zip(*entries, strict=True), fontsize=8.5 if len(entries) < 6 else 7.5, **options)
 
 
+def _logarithmic(axes: Axes) -> None:
+    """The usual labels of such an axis are math text, which is off so that names stay as they are."""
+    axes.set_yscale("log")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter(NullFormatter())
+    if np.divide(*axes.get_ylim()) > 1 / 200:
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+
+
 def _thinned(*curves: np.ndarray) -> np.ndarray:
     """Indices evenly spaced along a curve."""
     length = np.r_[0, sum(np.abs(np.diff(curve)) for curve in curves).cumsum()]  # type: ignore[union-attr]
@@ -104,8 +113,8 @@ def _loss(evaluation: Evaluation, axes: Axes) -> None:
             evaluation.best_epoch, color=GREY, ls="--", lw=1, label=f"best: epoch {evaluation.best_epoch}"
         )
     if 0 < 20 * min(evaluation.history["loss"]) < max(evaluation.history["loss"]):
-        axes.set_yscale("log")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        _logarithmic(axes)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     axes.set(xlabel="epoch", ylabel="loss")
     axes.legend()
 
@@ -140,7 +149,7 @@ def _density(values: np.ndarray, weights: np.ndarray, edges: np.ndarray) -> tupl
 
 def _scores(evaluation: Evaluation, axes: Axes) -> None:
     test, entries, peaks = evaluation.test, [], []
-    bins = int(np.clip(np.sqrt(len(test.y) / len(evaluation.names)), 10, 40))
+    bins = int(np.clip(np.sqrt(len(test.y) / len(evaluation.names)) * 0.6, 15, 40))
     edges = np.linspace(min(0, test.scores.min()), max(1, test.scores.max()), bins + 1)
     colours = (ORANGE, BLUE) if test.is_binary else COLOURS
     for label, (name, colour) in enumerate(zip(evaluation.names, colours, strict=False)):
@@ -159,7 +168,7 @@ def _scores(evaluation: Evaluation, axes: Axes) -> None:
         check = f": KS p = {evaluation.overtraining[name]:.2g}" if evaluation.overtraining else ""
         entries.append((steps, _short(name) + check))
     if any(peak[-1] > 12 * peak[0] for peak in peaks):  # a well separated class is one tall bin
-        axes.set_yscale("log")
+        _logarithmic(axes)
     axes.margins(y=0.2)
     axes.set(xlabel="score", ylabel="density", xlim=edges[[0, -1]])
     _legend(

@@ -30,7 +30,7 @@ def scored(task, seed):
     ],
 )
 def test_the_page_stands_alone_and_keeps_names_as_text(tmp_path, task, names, titles):
-    history = {"loss": [2.0, 1.0], "validation_loss": [2.0, 1.5]}
+    history = {"loss": [2.0, 0.01], "validation_loss": [2.0, 1.5]}
     extras = {"importance": dict.fromkeys(NAMES, 0.1), "facts": {"Task": NAMES[0]}, "notes": NAMES[:1]}
     Evaluation(NAMES[0], names, scored(task, 0), scored(task, 1), history, 2, **extras).write_report(
         tmp_path / "r.html"
@@ -44,6 +44,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(tmp_path, task, names, ti
         ElementTree.fromstring(base64.b64decode(s.removeprefix("data:image/svg+xml;base64,")))
         for s in sources
     ]
+    assert "mathdefault" not in "".join(images[-2].itertext())
     assert NAMES[1][:-1] in "".join(images[-1].itertext())
 
 
