@@ -11,7 +11,7 @@ from .native import host
 from .plan.cut import Cut
 from .plan.stage import Stage
 from .plan.tape import Tape
-from .program import Player, thread_count
+from .player import Player, thread_count
 from .routines import moves, tile
 
 _TURNS, _TRIALS = 500_000, 40

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, cast
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .declaration import KERNELS, Array, Launch
+from .declaration import KERNELS, Array, Declaration, Launch
 from .kernels import Kernels
 from .program import Program, Recorder, Recording, Workspace
 
@@ -27,8 +27,8 @@ class _ArchitectureType(Kernels, type):
     def _architecture(cls) -> "type[Architecture]":
         return cast("type[Architecture]", cls)
 
-    def _launch(cls, launch: Launch) -> None:
-        cls._architecture().run_once(launch)
+    def _call(cls, kernel: Declaration, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        cls._architecture().call(kernel, args, kwargs)
 
     def __dir__(cls) -> list[str]:
         return [*super().__dir__(), *KERNELS]
@@ -120,6 +120,10 @@ class Architecture(metaclass=_ArchitectureType):
         return Program(cls, recording)
 
     @classmethod
+    def call(cls, kernel: Declaration, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Check and run a kernel that was called on the class."""
+        cls.run_once(kernel.bind(cls, args, kwargs))
+
+    @classmethod
     def run_once(cls, launch: Launch) -> None:
-        """Serve a kernel called on the class."""
         cls.build(Recording([launch], Workspace())).run()

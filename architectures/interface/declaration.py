@@ -47,6 +47,19 @@ class Declaration:
     require: Callable[[SimpleNamespace], None] | None
     composed: bool  # written here in terms of other kernels, so no architecture implements it
 
+    def bind(
+        self, architecture: "type[Architecture]", args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> "Launch":
+        """Check a call."""
+        try:
+            bound = self.signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            launch = Launch(self, bound.arguments)
+            _check(launch, architecture)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{self.name}: {error}") from None
+        return launch
+
 
 @dataclass(frozen=True, eq=False)
 class Launch:
@@ -66,7 +79,7 @@ class Launcher:
     def _architecture(self) -> "type[Architecture]":
         raise NotImplementedError
 
-    def _launch(self, launch: Launch) -> None:
+    def _call(self, kernel: Declaration, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         raise NotImplementedError
 
 
@@ -96,17 +109,11 @@ def kernel(
 
         @functools.wraps(method)
         def call(self: Launcher, *args: Any, **kwargs: Any) -> None:
-            try:
-                bound = signature.bind(*args, **kwargs)
-                bound.apply_defaults()
-                launch = Launch(declaration, bound.arguments)
-                _check(launch, self._architecture())
-            except (TypeError, ValueError) as error:
-                raise type(error)(f"{name}: {error}") from None
             if composed:
+                declaration.bind(self._architecture(), args, kwargs)
                 method(self, *args, **kwargs)
             else:
-                self._launch(launch)
+                self._call(declaration, args, kwargs)
 
         return cast(Method, call)
 

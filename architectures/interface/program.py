@@ -1,15 +1,16 @@
 """Recording launches once, and replaying them."""
 
 import dataclasses
+import functools
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .declaration import Array, Launch
+from .declaration import Array, Declaration, Launch
 from .kernels import Kernels
 
 if TYPE_CHECKING:
@@ -60,7 +61,8 @@ class Recorder(Kernels):
     def _architecture(self) -> "type[Architecture]":
         return self.architecture
 
-    def _launch(self, launch: Launch) -> None:
+    def _call(self, kernel: Declaration, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        launch = kernel.bind(self.architecture, args, kwargs)
         self._launches.append(dataclasses.replace(launch, label=self.label))
 
     def temporary(self, shape: Sequence[int], dtype: DTypeLike) -> Array:
@@ -136,17 +138,22 @@ class Program:
         else:
             self.architecture.implementations[launch.kernel.name](**launch.arguments)
 
+    @functools.cached_property
+    def _row_formats(self) -> tuple[tuple[tuple[int, ...], np.dtype], ...]:
+        source, result = self.recording.source, self.recording.result
+        if source is None or result is None:
+            raise ValueError("map needs a program finished with a source and a result")
+        return (result.shape[1:], result.dtype), (source.shape[1:], source.dtype)
+
     def _check_rows(self, results: Array, sources: Array) -> None:
-        recording = self.recording
-        for name, given, recorded in (
-            ("sources", sources, recording.source),
-            ("results", results, recording.result),
-        ):
-            if recorded is None:
-                raise ValueError("map needs a program finished with a source and a result")
-            shape = (len(sources), *recorded.shape[1:])
-            if given.shape != shape or given.dtype != recorded.dtype or not given.flags.c_contiguous:
-                raise ValueError(f"{name} must be a contiguous {recorded.dtype} array of shape {shape}")
+        formats = (results.shape[1:], results.dtype), (sources.shape[1:], sources.dtype)
+        contiguous = results.flags.c_contiguous and sources.flags.c_contiguous
+        if formats != self._row_formats or len(results) != len(sources) or not contiguous:
+            (result_row, result_type), (source_row, source_type) = self._row_formats
+            raise ValueError(
+                f"sources must be a contiguous {source_type} array with rows of shape {source_row}, "
+                f"and results a contiguous {result_type} array with as many rows of shape {result_row}"
+            )
 
 
 def title(launch: Launch | Pause) -> str:

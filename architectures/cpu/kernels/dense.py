@@ -87,14 +87,14 @@ def _dot_products(plan: Plan, y: Tensor, x: Tensor, w: Tensor, bias: Tensor | No
 
 
 def Multiply(plan: Plan, y: Tensor, a: Tensor, b: Tensor) -> None:
-    if blas.is_faster(*y.shape, b.rows):
+    if blas.is_faster(y.rows, y.width, b.rows):
         blas.multiply(plan, y, a, b)
     else:
         _rows_times(plan, a, as_weights(plan, b), Epilogue.backward(plan, y))
 
 
 def TransposeMultiply(plan: Plan, y: Tensor, a: Tensor, b: Tensor) -> None:
-    if blas.is_faster(*y.shape, b.rows):
+    if blas.is_faster(y.rows, y.width, b.rows):
         blas.multiply(plan, y, a, b, transpose_a=True)
     elif y.width == 1:  # its transpose is the same memory, and fills the lanes
         sum_outer_products(plan, y.view(1, y.size), b, a)

@@ -3,8 +3,9 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from ..routines import moves
 from .epilogue import Epilogue
 from .passes import SlabSum
 from .product import Batch, Product, Right, Scattered, Weights, as_weights, cycles_of, pack, rows_worth_a_pass
-from .tables import coordinates_read, for_samples, offsets, pitches
+from .tables import coordinates_read, for_samples, offsets, pitches, taps_in_use
 
 
 class Padded:
@@ -97,13 +98,20 @@ class Groups:
         return Batch(self.count, self.inputs, b_step, self.outputs)
 
 
-def _forward_sweep(x: Tensor, window: Window, groups: Groups, filters: int) -> tuple[Padded, Sweep]:
-    coordinates = coordinates_read(window)
-    padded = Padded(x, coordinates)
-    taps = offsets([axis[0] - axis[0, 0] for axis in coordinates], padded.steps)
-    sources = offsets([axis[:, 0] for axis in coordinates], padded.steps)
+def _forward_sweep(
+    x: Tensor, window: Window, groups: Groups, filters: int
+) -> tuple[Padded, Sweep, np.ndarray]:
+    """The last is the taps in use. On a small input, the others never leave the padding."""
+    coordinates, used = coordinates_read(window), taps_in_use(window)
+    padded = Padded(x, [axis[:, taps] for axis, taps in zip(coordinates, used, strict=True)])
+    taps = offsets([axis[0, taps] for axis, taps in zip(coordinates, used, strict=True)], padded.steps)
+    sources = offsets([axis[:, 0] - axis[0, 0] for axis in coordinates], padded.steps)
     depth = offsets([taps, np.arange(groups.inputs)], [1, 1])
-    return padded, Sweep(sources, np.arange(window.outputs) * filters, depth)
+    return (
+        padded,
+        Sweep(sources, np.arange(window.outputs) * filters, depth),
+        offsets(used, pitches(window.kernel)),
+    )
 
 
 def _convolve(
@@ -143,18 +151,26 @@ def _convolve(
 
 def forward(plan: Plan, x: Tensor, w: Tensor, window: Window, epilogue: Epilogue) -> None:
     groups = Groups.of(window.groups, x.width, w.width)
-    padded, sweep = _forward_sweep(x, window, groups, w.width)
-    _convolve(plan, padded, [sweep], groups, as_weights(plan, w, groups.count), epilogue)
+    padded, sweep, taps = _forward_sweep(x, window, groups, w.width)
+    if len(taps) == window.taps:
+        weights = as_weights(plan, w, groups.count)
+    else:
+        starts = np.add.outer(np.arange(groups.count) * groups.outputs, taps * (w.size // window.taps))
+        weights = pack(plan, w, starts, groups.inputs, groups.outputs, w.width, transpose=False)
+    _convolve(plan, padded, [sweep], groups, weights, epilogue)
 
 
 def _phases(window: Window, axis: int) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Inputs that are a stride apart, the taps that reach them, and the output from which each tap reaches the first."""
+    """Inputs a stride apart, the taps that reach them, and the outputs from which those reach the first."""
     size, stride = window.input[axis], window.stride[axis]
     phases = []
     for first in range(min(stride, size)):
         distance = first + window.padding[axis][0] - np.arange(window.kernel[axis]) * window.dilation[axis]
-        taps = np.flatnonzero(distance % stride == 0)
-        phases.append((np.arange(first, size, stride), taps, distance[taps] // stride))
+        inputs, origins = np.arange(first, size, stride), distance // stride
+        taps = np.flatnonzero(
+            (distance % stride == 0) & (-len(inputs) < origins) & (origins < window.output[axis])
+        )
+        phases.append((inputs, taps, origins[taps]))
     return phases
 
 
@@ -168,7 +184,8 @@ def input_gradient(plan: Plan, dy: Tensor, w: Tensor, window: Window, epilogue: 
         for axis in phases
     ]
     padded = Padded(dy, reached)
-    sweeps, order = [], []
+    sweeps: list[Sweep] = []
+    order: list[int] = []
     for combination in itertools.product(*phases):
         inputs, taps, origins = zip(*combination, strict=True)
         sources = offsets([np.arange(len(axis)) for axis in inputs], padded.steps)
@@ -193,25 +210,34 @@ def weight_gradient(plan: Plan, dw: Tensor, dy: Tensor, x: Tensor, window: Windo
         x.shape[0],
         SlabSum(plan, dw),
     )
-    padded, sweep = _forward_sweep(x, window, groups, dy.width)
+    padded, sweep, taps = _forward_sweep(x, window, groups, dy.width)
+    used, idle = (
+        offsets([some, np.arange(groups.inputs)], [groups.inputs * dw.width, dw.width])
+        for some in (taps, np.setdiff1d(np.arange(window.taps), taps))
+    )
 
     def emit(cut: Cut) -> None:
-        Product(
+        product = Product(
             dw.dtype,
-            Scattered(cut.accumulator(total.partial), cut.multiples(dw.rows, dw.width)),
+            Scattered(cut.accumulator(total.partial), cut.table((emit, "used"), used.view)),
             Scattered(padded.place(cut), sweep.depth_table(cut), sweep.source_table(cut, padded)),
             Right(cut.rows(dy), dy.width),
-            dw.rows,
-            dw.rows,
+            len(used),
+            len(used),
             cut.count * window.outputs,
             groups.outputs,
             accumulate=cut.continues,
             lanewise=groups.lanewise,
             batch=groups.batch(groups.outputs),
-        ).emit(cut, shared=True)
+        )
+        product.emit(cut, shared=True)
+        if len(idle):  # a product of no depth writes their zeros
+            rows = cut.table((emit, "idle"), idle.view)
+            c, a = product.c._replace(rows=rows), product.a._replace(rows=rows)
+            replace(product, c=c, a=a, rows=len(idle), most_rows=len(idle), depth=0).emit(cut, shared=True)
 
-    cycles = groups.cycles(dy.rows, window.taps, dw.dtype)
-    limits = {
+    cycles = groups.cycles(dy.rows, len(taps), dw.dtype)
+    limits: dict[str, Any] = {
         "grain": -(-2 * rows_worth_a_pass(dw) // window.outputs),
         "most_slabs": affordable_slabs(cycles, dw, 0.05),
         "scratch": padded.scratch,

@@ -53,7 +53,7 @@ def _update(
                 reads,
                 writes,
                 whole,
-                [pending and pending.partial.tensor],
+                [pending.partial.tensor] if pending else [],
                 multiple=line,
             )
         )

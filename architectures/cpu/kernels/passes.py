@@ -124,7 +124,8 @@ class SlabSum:
     @classmethod
     def withdraw_all(cls, plan: Plan, g: Tensor) -> list["SlabSum"]:
         """Take back the finishing stages of the sums within g that nothing has used yet, in g's order."""
-        found, used = [], []
+        found: list[SlabSum] = []
+        used: list[Tensor] = []
         for stage in plan.stages[::-1]:
             if not isinstance(stage, Stage):
                 break

@@ -75,6 +75,9 @@ class Batch(NamedTuple):
     c_step: int = 0
 
 
+_SINGLE = Batch()
+
+
 class Ahead(NamedTuple):
     """A matrix to fetch into the cache while a product runs."""
 
@@ -182,7 +185,7 @@ class Product:
     epilogue: Epilogue | None = None
     column: Number = 0
     lanewise: bool = False
-    batch: Batch = Batch()
+    batch: Batch = _SINGLE
     depth_block: int | None = None
 
     @functools.cached_property

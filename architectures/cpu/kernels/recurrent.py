@@ -1,5 +1,6 @@
 """Recurrent cells: each thread takes its own samples through all the steps, with their state in its cache."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class _Sequences:
 
     def at(self, step: Number, **tensors: Tensor | None) -> dict[str, Address | None]:
         return {
-            name: tensor and self.cut.rows(tensor) + step * (tensor.size // tensor.shape[0] // self.steps)
+            name: self.cut.rows(tensor) + step * math.prod(tensor.shape[2:]) if tensor else None
             for name, tensor in tensors.items()
         }
 
@@ -117,7 +118,7 @@ def RecurrentForward(
         if last:
             chunk.copy(cut.rows(last), u, state, pitch)
 
-    whole = [weights.tensor, candidate and candidate.tensor, bias]
+    whole = [weights.tensor, candidate.tensor if candidate else None, bias]
     plan.add(
         Stage(
             emit,
@@ -175,7 +176,7 @@ def RecurrentBackward(
                 cut.call(recurrent.reset_gradient, h.dtype, dq=extra, **shared)
             chunk.product(dstate, pitch, gradients, wide, weights.right(cut), depth, u, accumulate=1)
 
-    tensors = {
+    tensors: dict[str, Any] = {
         "reads": [dh, dlast, h, saved, mask],
         "writes": [dprojected, ds, earlier],
         "reads_whole": [weights.tensor],

@@ -42,5 +42,14 @@ def coordinates_read(window: Window) -> list[np.ndarray]:
     ]
 
 
+def taps_in_use(window: Window) -> list[np.ndarray]:
+    """For each axis, the taps that read the input for some output, or else just the first."""
+    inside = (
+        ((axis >= 0) & (axis < size)).any(axis=0)
+        for axis, size in zip(coordinates_read(window), window.input, strict=True)
+    )
+    return [np.flatnonzero(flags) if flags.any() else np.zeros(1, np.int64) for flags in inside]
+
+
 def window_table(window: Window) -> np.ndarray:
     return positions(coordinates_read(window), window.input)

@@ -8,7 +8,7 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from .direct import Groups
 from .epilogue import PLAIN, Epilogue
 from .passes import SlabSum
 from .product import Batch, Product, Right, Scattered, cycles_of
-from .tables import positions
+from .tables import positions, taps_in_use
 
 _NODES = (0.0, 0.625, -0.625, 1.5, -1.5)  # and infinity; these round far less than whole numbers do
 _POINTS = len(_NODES) + 1
@@ -204,17 +204,19 @@ def choose(
             sizes[::-1],
             [reach - 1 - pad for reach, pad in zip(window.reach, before, strict=True)],
         )
-    axes = list(zip(*sizes, window.kernel, window.stride, window.dilation, before, strict=True))
+    axes = list(map(Axis, sizes[0], sizes[1], window.kernel, window.stride, window.dilation, before))
     able = [axis for axis in range(window.rank) if 2 <= window.kernel[axis] <= 5 and window.stride[axis] == 1]
     tilings = [
-        Tiling(tuple(Axis(*axis, fast=i in fast) for i, axis in enumerate(axes)), groups, plan.lanes(x.dtype))
+        Tiling(
+            tuple(replace(axis, fast=i in fast) for i, axis in enumerate(axes)), groups, plan.lanes(x.dtype)
+        )
         for count in (1, 2)
         for fast in itertools.combinations(able[::-1], count)
     ]
     samples, limit = x.shape[0], plan.scratch_limit
     fitting = [tiling for tiling in tilings if 16 * tiling.tile_bytes + tiling.weight_bytes <= limit]
     best = min(fitting, key=lambda tiling: tiling.cycles(samples, new_weights), default=None)
-    direct = groups.cycles(samples * math.prod(sizes[1]), window.taps, x.dtype)
+    direct = groups.cycles(samples * math.prod(sizes[1]), math.prod(map(len, taps_in_use(window))), x.dtype)
     return best if best and best.cycles(samples, new_weights) < 0.85 * direct else None
 
 
@@ -401,6 +403,9 @@ def weight_gradient(plan: Plan, tiling: Tiling, dw: Tensor, dy: Tensor, x: Tenso
         )
 
     cycles = tiling.cycles(x.shape[0], False)
-    limits = {"grain": -(-64 // tiling.tiles), "most_slabs": affordable_slabs(cycles, dw, 0.08)}
+    limits: dict[str, Any] = {
+        "grain": -(-64 // tiling.tiles),
+        "most_slabs": affordable_slabs(cycles, dw, 0.08),
+    }
     plan.add(Stage(emit, x.shape[0], cycles, [x, dy], partial=total.partial, divisible=True, **limits))
     total.finish(plan)

@@ -61,7 +61,8 @@ def _numba_function(routine: Routine, dtype: np.dtype) -> Any:
         return numba.types.CPointer(element) if kind.endswith("*") else element
 
     signature = numba.types.void(*map(numba_type, routine.parameters.values()))
-    return numba.cfunc(signature, error_model="numpy", boundscheck=False)(routine.function)
+    options: dict[str, Any] = {"error_model": "numpy", "boundscheck": False}
+    return numba.cfunc(signature, **options)(routine.function)
 
 
 def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:

@@ -72,7 +72,7 @@ def _comparison(operator: str) -> Callable[..., "Value"]:
 
 
 class Value:
-    """A scalar or a vector. Arithmetic is IEEE's, unfused; `//` and `>>` are for values that are not negative."""
+    """A scalar or a vector. Arithmetic is IEEE's, unfused; `//`, `%` and `>>` are unsigned."""
 
     def __init__(self, builder: ir.IRBuilder, value: ir.Value) -> None:
         self.builder, self.ir, self.type = builder, value, value.type

@@ -87,7 +87,8 @@ class Plan:
         stage.owner = self._owner
         if stage.scratch > self.scratch_limit:
             raise ValueError(
-                f"one sample needs {stage.scratch} bytes of scratch space, but scratch_limit is {self.scratch_limit}"
+                f"one sample needs {stage.scratch} bytes of scratch space, "
+                f"but scratch_limit is {self.scratch_limit}"
             )
         if all(access.tensor.storage.home is Home.KEPT for access in stage.accesses if access.writes):
             self.prologue.append(stage)

@@ -144,7 +144,7 @@ def schedule(stages: Sequence[Stage | Pause]) -> list[list[Chain] | Pause]:
 
 
 def spread(phases: list[list[Chain] | Pause], threads: int) -> list[list[Chain] | Pause]:
-    """Break up long chains that have too few slabs for the threads, so that their heavy stages can be divided.
+    """Break up chains that have too few slabs for the threads, so that their heavy stages can be divided.
 
     A stage that accumulates keeps its slabs and chunks, so the results stay the same.
     """
@@ -163,7 +163,7 @@ def _links(chain: Chain, threads: int) -> list[Chain]:
     heavy = [
         s for s in chain.stages if s.cycles > 16 * TASK_CYCLES * slabs and (s.divisible or not s.partial)
     ]
-    if 2 * threads <= 3 * slabs or not heavy or chain.is_one_task and len(chain.stages) > 1:
+    if 2 * threads <= 3 * slabs or not heavy or (chain.is_one_task and len(chain.stages) > 1):
         return [chain]
     links = []
     for key, run in itertools.groupby(chain.stages, lambda stage: stage if stage in heavy else None):

@@ -37,7 +37,7 @@ class Partial:
 
 @dataclass(eq=False)
 class Stage:
-    """Work on `units` independent pieces, such as rows or samples; `emit` writes the calls for a chunk of them.
+    """Work on `units` independent pieces, such as samples; `emit` writes the calls for a chunk of them.
 
     The tensors in `reads` and `writes` divide evenly among the units, and the others are used whole.
     Consecutive units form a slab, which one thread takes a chunk at a time. Slabs and chunks follow from

@@ -15,11 +15,16 @@ from .memory import Home, Storage, aligned_empty, fit_together
 from .schedule import TASK_CYCLES, Chain, schedule, spread
 from .stage import Access, Stage
 
-_BASES = {Home.FIXED: 0, Home.SOURCE: Affine.of(Variable.SOURCE), Home.RESULT: Affine.of(Variable.RESULT)}
+_BASES: dict[Home, Number] = {
+    Home.FIXED: 0,
+    Home.SOURCE: Affine.of(Variable.SOURCE),
+    Home.RESULT: Affine.of(Variable.RESULT),
+}
 
 
 _BARRIER_CYCLES = 2500
-_EXCHANGE_CYCLES_PER_BYTE = 0.3  # of a gradient, on its way to one thread and back as weights
+_EXCHANGE_CYCLES_PER_BYTE = 0.8  # of a gradient, on its way to one thread and back as weights
+_CACHED_WEIGHT_BYTES = 2 << 20  # beyond which one thread would have to fetch them from afar as well
 _UNSHARED_BYTES = 16 << 20
 
 
@@ -48,6 +53,7 @@ class Tape:
         )
         self.tasks = np.array(self._tasks, np.int64).reshape(-1, Task.SIZE)
         self.scratch_bytes = self._code.scratch
+        self.nbytes = self.arena_bytes + self.scratch_bytes + sum(table.nbytes for table in self.tables)
         del self._code, self._tasks, self._places, self._local
 
     def _place(self, phases: list[list[Chain] | Pause], kept: dict[Storage, np.ndarray]) -> None:
@@ -95,16 +101,18 @@ class Tape:
         self._places |= {storage: Affine.of(Variable.ARENA) + offset for storage, offset in offsets.items()}
 
     def _threads_worth_using(self, phases: list[list[Chain]]) -> int:
-        most, together = 1, 0.0
+        most, together, exchanged = 1, 0.0, 0
         for phase in phases:
             tasks = [chain.needs.slabs * self._parts(chain) for chain in phase]
             cycles = sum(chain.cycles for chain in phase)
             most = max(most, min(self._threads, sum(tasks), int(cycles / TASK_CYCLES)))
             longest = max(chain.cycles / count for chain, count in zip(phase, tasks, strict=True))
             together += max(cycles / self._threads, longest) + _BARRIER_CYCLES
-            sums = (stage.partial.tensor for chain in phase for stage in chain.stages if stage.partial)
-            together += _EXCHANGE_CYCLES_PER_BYTE * sum(tensor.nbytes for tensor in sums)
-        return most if together < 0.9 * self.cycles else 1
+            exchanged += sum(
+                stage.partial.tensor.nbytes for chain in phase for stage in chain.stages if stage.partial
+            )
+        together += _EXCHANGE_CYCLES_PER_BYTE * min(exchanged, _CACHED_WEIGHT_BYTES)
+        return most if together < 0.95 * self.cycles else 1
 
     def _write_phase(self, chains: list[Chain]) -> None:
         # Small chains are dealt into one task for each thread, the largest first.

@@ -78,7 +78,7 @@ def maximum_gradient(
     sources: Int,
     c: Int,
 ) -> None:
-    """If `gated`, only a positive maximum passes its gradient: the backward pass of a ReLU before the pool."""
+    """If `gated`, only a positive maximum passes its gradient, as behind a ReLU."""
     for p, target, source, start, stop in _positions(e, length, bounds, samples, targets, sources, c):
         total = e.variable(e.vector(-0.0 if length else 0))
         for position in _entries(e, length, lists, start, stop):

@@ -108,8 +108,8 @@ def multiply(
 
     Columns come in panels of `vectors`, the last vector having `last_lanes` if `ragged`. With `lanewise`,
     column j reads a[... + j] instead, which is a depthwise convolution. A caller that cuts the depth itself
-    says how much of it comes before and after. Meanwhile, `ahead_lines` cache lines of the matrix that will
-    be needed next are fetched, a few with each tile. All this is done `batch` times, a step further each time.
+    says how much of it comes before and after. All this is done `batch` times, a step further each time.
+    Meanwhile, `ahead_lines` cache lines of the matrix that is needed next are fetched, a few with each tile.
     """
     heights = tile_heights(e.unit, vectors)
     fetch_some = _fetching(e, ahead, ahead_width, ahead_pitch, ahead_lines, rows // heights[0] * panels)

@@ -1,5 +1,6 @@
 """The one pool of worker threads. They wait in native code for a moment after a run, and then sleep."""
 
+import contextlib
 import ctypes
 import os
 import threading
@@ -41,7 +42,8 @@ class _Pool:
 
     def _grow(self, workers: int) -> None:
         serve = callable_of(replay.serve)
-        with self._growing:
+        # Where no more threads can be started, those that there are do all the tasks.
+        with self._growing, contextlib.suppress(RuntimeError):
             while len(self._alarms) < workers:
                 alarm, number = threading.Lock(), len(self._alarms) + 1
                 arguments = (serve, alarm, number)
