@@ -168,6 +168,6 @@ def _batch_norm(graph: Graph, x: str, layer: layers.BatchNorm, shape: Shape, wei
     if far_from_zero(mean, spread):  # runtimes scale first
         x = graph.node("Sub", x, mean.reshape(mean.shape + (1,) * (len(shape) - mean.ndim)))
         mean = np.zeros_like(mean)
-    if mean.shape == shape:
+    if mean.ndim > 1:
         return graph.node("Add", graph.node("Mul", x, gamma / spread), beta - mean * gamma / spread)
     return graph.node("BatchNormalization", x, gamma, beta, mean, variance, epsilon=float(layer.epsilon))

@@ -177,6 +177,11 @@ class Booking:
         if pipeline.task == "regression" or not (pipeline.task or pipeline.classes or one_hot or labels):
             return "regression", y.shape[1]
         classes = len(pipeline.classes) or (y.shape[1] if y.shape[1] > 1 else int(np.nanmax(y)) + 1)
+        if not (pipeline.task or pipeline.classes or one_hot) and classes > max(2, len(np.unique(y))):
+            raise ValueError(
+                f"y holds whole numbers, but not every one from 0 to {classes - 1}; "
+                'for a regression, pass pipeline=Pipeline(task="regression")'
+            )
         task = pipeline.task or ("multiclass" if classes > 2 else "binary")
         return task, 1 if task == "binary" else classes
 

@@ -14,8 +14,9 @@ from numpy.typing import ArrayLike
 MAX_FILE_BYTES = 1 << 29
 MAX_TAG_BYTES = 1 << 20
 MAX_ELEMENTS = 500_000
-MAX_ATTRIBUTES = 32
+MAX_ATTRIBUTES = 2_000_000
 MAX_DEPTH = 16
+MAX_NUMBER_TEXT = 200  # characters for each number in a list, with the space around it
 
 _CHUNK_BYTES = 1 << 16
 _LARGEST = float(np.finfo(np.float32).max)
@@ -24,18 +25,17 @@ _LARGEST = float(np.finfo(np.float32).max)
 class _LimitedBuilder(TreeBuilder):
     """Refuses a foreign or absurd document as soon as that shows, before it is all in memory."""
 
-    depth = elements = pending_bytes = 0
+    depth = elements = attributes = pending_bytes = 0
 
     def start(self, tag: Any, attributes: dict[Any, Any], /) -> Element:
         if not self.elements:
             _require_method_dl(tag, attributes.get("Method", ""))
         self.depth, self.elements, self.pending_bytes = self.depth + 1, self.elements + 1, 0
+        self.attributes += len(attributes)
         if self.depth > MAX_DEPTH:
             raise ValueError(f"elements are nested beyond the limit of {MAX_DEPTH} levels")
-        if self.elements > MAX_ELEMENTS:
-            raise ValueError(f"the file exceeds the limit of {MAX_ELEMENTS} elements")
-        if len(attributes) > MAX_ATTRIBUTES:
-            raise ValueError(f"<{tag:.40}> exceeds the limit of {MAX_ATTRIBUTES} attributes")
+        if self.elements > MAX_ELEMENTS or self.attributes > MAX_ATTRIBUTES:
+            raise ValueError(f"the file may have {MAX_ELEMENTS} elements and {MAX_ATTRIBUTES} attributes")
         return super().start(tag, attributes)
 
     def data(self, text: str, /) -> None:
@@ -74,7 +74,7 @@ def parse(path: str | os.PathLike[str]) -> Element:
     try:
         return parser.close()
     except ParseError as error:
-        raise ValueError(f"the file is truncated: {error}") from None
+        raise ValueError(f"the file is {'truncated' if size else 'empty'}: {error}") from None
 
 
 def child(parent: Element, tag: str) -> Element:
@@ -131,11 +131,13 @@ def matrix(parent: Element, tag: str, rows: int, columns: int) -> np.ndarray:
 
 
 def _numbers(listing: str, shape: tuple[int, ...], what: str) -> np.ndarray:
+    if len(listing := listing.strip()) > MAX_NUMBER_TEXT * (needed := math.prod(shape)):
+        raise ValueError(f"{what} has too many numbers: {len(listing)} characters for {needed}")
     try:
-        values = np.fromstring(listing.strip(), sep=" ")
+        values = np.fromstring(listing, sep=" ")
     except ValueError:
         raise ValueError(f"{what} holds text that is not a number") from None
-    if values.size != (needed := math.prod(shape)):
+    if values.size != needed:
         amount = "few" if values.size < needed else "many"
         raise ValueError(f"{what} has too {amount} numbers: {values.size} instead of {needed}")
     _require_finite(values, what)

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from architectures.interface import Window
+from architectures.interface import Cell, Window
 
 from ... import layers
 from ...layers import Layer, Shape
@@ -212,13 +212,13 @@ class _Section:
         self.convolve(image, _diagonal(scale, np.ones((1, 1))), weights["bias"] - mean * scale)
 
     def recurrent(self, layer: layers.Recurrent, shape: Shape, weights: Weights) -> None:
-        if layer.mask_value is not None or layer.cell.value == "relu":
+        if layer.mask_value is not None or layer.cell is Cell.RELU:
             raise ValueError("its recurrent layers have neither a mask nor a ReLU")
         w, u, bias, state_bias = (
             weights[name].reshape(layer.cell.gates, layer.units, -1)
             for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
         )
-        if layer.cell.value == "gru" and state_bias[2].any():
+        if layer.cell is Cell.GRU and state_bias[2].any():
             self._gru_with_state_bias(layer, shape, np.dstack([bias, w]), np.dstack([state_bias, u]))
         else:
             self._cell(layer, shape[0], w, u, bias + state_bias)
@@ -234,8 +234,9 @@ class _Section:
         ones = np.zeros((shape[0] + 1, shape[1] + 1))
         ones[1:, 0] = 1
         self.convolve((1, *shape), _one_tap((1, 1, 2, 2), 0), padding=(1, 1))
-        zero, one = np.zeros_like(ones), np.ones_like(ones)
-        self.batch_norm({"running_mean": zero, "running_var": one, "weight": one, "bias": ones}, epsilon=0)
+        one, epsilon = np.ones_like(ones), 2.0**-10
+        shift = {"running_mean": 0 * one, "running_var": one - epsilon, "weight": one, "bias": ones}
+        self.batch_norm(shift, epsilon)
         bias = np.zeros((3, layer.units + 1, 1))
         bias[:, 0, 0] = 0, -_SATURATING, _SATURATING
         first_unit = (0, 0), (1, 0), (0, 0)
@@ -248,6 +249,7 @@ class _Section:
     ) -> None:
         kind, (_, units, inputs) = type(layer).__name__, w.shape
         self.arrange(steps, 1, inputs, sequence=True)
+        own = {"LSTM": {"CellSize": units}, "GRU": {"ResetGateAfter": int(layer.cell is Cell.GRU)}}
         element = add(
             self.element,
             f"{kind}Layer",
@@ -256,9 +258,7 @@ class _Section:
             TimeSteps=steps,
             RememberState=0,
             ReturnSequence=int(layer.return_sequence),
-            **{"LSTM": {"CellSize": units}, "GRU": {"ResetGateAfter": int(layer.cell.value == "gru")}}.get(
-                kind, {}
-            ),
+            **own.get(kind, {}),
         )
         for tags, *matrices in zip(codes.GATE_TAGS[kind], w, u, bias, strict=True):
             for tag, values in zip(tags, matrices, strict=True):

@@ -1,4 +1,4 @@
-"""Nets trained with ROOT 6.38.04, each with inputs and what TMVA::Reader returned for them.
+"""Nets trained with ROOT 6.38 and 6.40, each with inputs and what TMVA::Reader returned for them.
 
 The archive has NAME.xml, whose <Options> hold the booking string, and NAME.npz.
 """

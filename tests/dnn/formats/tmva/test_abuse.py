@@ -3,9 +3,12 @@
 import os
 import random
 import re
+import subprocess
+import sys
 import time
 import tracemalloc
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 
@@ -64,10 +67,9 @@ def laughs():
         (laughs, "entities"),
         (lambda: f'<!DOCTYPE a [<!ENTITY e SYSTEM "other.txt">]>{START}&e;</MethodSetup>', "entities"),
         (lambda: START + "<a>" * 10**6, "nested beyond"),
-        (lambda: START + "<a " + " ".join(f'a{i}=""' for i in range(10**4)) + "/>", "32 attributes"),
         (lambda: START + '<a b="' + "c" * 10**7, "a tag or comment exceeds"),
         (lambda: START.replace("DL", "BDT") + "<Node/>" * 10**6, "method 'BDT'"),
-        (lambda: "", "truncated"),
+        (lambda: "", "empty"),
         (lambda: "\0" * 100, "not well-formed"),
         (lambda: '<?xml version="1.0" encoding="x"?>' + START, "not well-formed"),
     ],
@@ -78,10 +80,33 @@ def test_absurd_documents(content, message, tmp_path):
         dnn.load(path)
 
 
-def test_too_many_elements(tmp_path):
-    (path := tmp_path / "net.xml").write_text(START + "<a/>" * document.MAX_ELEMENTS)
-    with pytest.raises(ValueError, match="limit of 500000 elements"):
-        dnn.load(path)
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's cap on a process's data")
+def test_the_largest_refusals_fit_under_a_memory_cap(tmp_path):
+    attributes = " ".join(f'a{i}="value"' for i in range(1000))
+    (elements := tmp_path / "elements.xml").write_text(START + "<a/>" * 10**6)
+    (wide := tmp_path / "wide.xml").write_text(START + f"<a {attributes}/>" * 3000)
+    numbers = cases.weight_file("dense_ftanh", tmp_path, ("</Biases>", "1 " * 4 * 10**7 + "</Biases>"))
+    script = (
+        "import resource, sys, dnn.formats.tmva\n"
+        "resource.setrlimit(resource.RLIMIT_DATA, (400 << 20, 400 << 20))\n"
+        "for path in sys.argv[1:]:\n"
+        "    try: dnn.load(path)\n"
+        "    except ValueError as error: print(error)"
+    )
+    command, one_thread = (
+        [sys.executable, "-c", script, elements, wide, numbers],
+        {"OPENBLAS_NUM_THREADS": "1"},
+    )
+    run = subprocess.run(
+        command,
+        capture_output=True,
+        text=True,
+        env=os.environ | one_thread,
+        cwd=Path(dnn.__file__).parents[1],
+    )
+    assert re.fullmatch(
+        "(.*500000 elements and 2000000 attributes\n){2}.*too many numbers.*\n", run.stdout
+    ), run.stderr
 
 
 def test_too_large_a_file(tmp_path):

@@ -238,6 +238,13 @@ def test_regression_targets_are_normalised_and_restored():
     assert np.abs(net.predict(x) - y).mean() < 10
 
 
+def test_whole_numbers_that_may_be_classes_or_targets_are_not_guessed_at():
+    x, y = blobs()
+    with pytest.raises(ValueError, match="not every one from 0 to 70"):
+        train("", x, 70 * y)
+    assert train("", x, 70 * y, pipeline=dnn.Pipeline(task="regression"))[0].loss == "mean_squared_error"
+
+
 def test_a_transform_for_one_class_is_fitted_to_that_class():
     x, y = blobs()
     net, _ = train("VarTransform=N_Signal(_V0_)", x, y, validation=(x, y))
