@@ -35,7 +35,8 @@ def test_only_a_check_that_ran_to_a_good_end_passes(tmp_path):
 
 
 def test_a_race_times_those_who_can_run_and_names_the_others(emulated, monkeypatch, capsys):
-    pytest.importorskip("torch")
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr(torch, "set_flush_denormal", lambda on: None)  # which would outlast this test
     monkeypatch.setattr(gpu_speed, "_MOST_BATCHES", 2)
     layers = [dnn.Conv(2, 3, activation="relu"), dnn.BatchNorm(), dnn.Flatten(), dnn.Dense(1)]
     outcome = gpu_speed.race(Workload("tiny", (1, 4, 4), 4, layers), 0.01, rounds=1, peer_device="cpu")
