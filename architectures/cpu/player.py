@@ -29,7 +29,13 @@ def thread_count(workspace: Workspace) -> int:
 class Player:
     """Replays a tape in a workspace's memory."""
 
-    def __init__(self, tape: Tape, workspace: Workspace) -> None:
+    def __init__(
+        self,
+        tape: Tape,
+        workspace: Workspace,
+        around_runs: Callable[[], AbstractContextManager[None]] | None = None,
+    ) -> None:
+        self.around_runs = around_runs
         self.tape, self._workspace, self._memory = tape, workspace, weakref.ref(_NO_ARRAY)
         self._block = aligned_zeros(replay.DONE + (tape.threads + 1) * replay.LINE, np.int64)
         self.fields = self._block.data.cast("B").cast("q")  # quicker to index than an array
@@ -42,15 +48,6 @@ class Player:
         self.fields[Run.STEP_TASKS], self.fields[Run.THREADS] = self._tasks, tape.threads
         self.fields[Run.POOL] = POOL.address
         self.fields[Run.SCRATCH_BYTES] = round_up(tape.scratch_bytes, 2 * ALIGNMENT)
-
-    def wrap_runs(self, context: Callable[[], AbstractContextManager[None]]) -> None:
-        lead = self._lead
-
-        def wrapped(arguments: object) -> None:
-            with context():
-                lead(arguments)
-
-        self._lead = wrapped
 
     def play(
         self, steps: int, rows: int, results: np.ndarray = _NO_ARRAY, sources: np.ndarray = _NO_ARRAY
@@ -79,7 +76,11 @@ class Player:
             fields[_END] = position if position < end else end
             if self._workers:
                 POOL.wake(self._workers)
-            self._lead(self._arguments)
+            if self.around_runs is None:
+                self._lead(self._arguments)
+            else:
+                with self.around_runs():
+                    self._lead(self._arguments)
 
     def _claim_memory(self) -> np.ndarray:
         arena = round_up(self.tape.arena_bytes, 2 * ALIGNMENT)

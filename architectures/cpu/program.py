@@ -31,9 +31,9 @@ class CpuProgram(Program):
         self._prologue = None
         if plan.prologue:
             self._prologue = Player(Tape(plan.prologue, threads, plan.scratch_limit, self._kept), workspace)
-        self.player = Player(Tape(plan.stages, threads, plan.scratch_limit, self._kept), workspace)
-        if plan.around_runs:
-            self.player.wrap_runs(plan.around_runs)
+        self.player = Player(
+            Tape(plan.stages, threads, plan.scratch_limit, self._kept), workspace, plan.around_runs
+        )
         self._stale = True
         self._batch = len(recording.source) if recording.source is not None else 1
         self._maps_in_place = plan.streams and self._batch == recording.batch and _streams_by_sample(plan)
