@@ -174,20 +174,25 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (ValueError, ArchitectureUnavailable) as error:
         parser.error(str(error))
 
-    results, peaks = [], {}
+    results: list[Measurement] = []
+    peaks = {}
     for architecture in chosen:
         if feasible := [call for call in calls if architecture is not Reference or call[1] == "tiny"]:
             status(f"timing {len(feasible)} calls on {architecture}")
             bench = Bench(architecture, options.dtype, options.threads, options.duration)
             measurements = [bench.measure(*call) for call in feasible]
             _report(bench, measurements)
-            results += map(asdict, measurements)
+            results += measurements
             peaks[architecture.__name__] = bench.peak / 1e9
         else:
             status(f"{architecture} is timed at the tiny sizes only")
     if options.json:
         write_json(
-            options.json, dtype=options.dtype, threads=options.threads, peak_gflops=peaks, results=results
+            options.json,
+            dtype=options.dtype,
+            threads=options.threads,
+            peak_gflops=peaks,
+            results=list(map(asdict, results)),
         )
 
 

@@ -160,7 +160,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = parser.parse_args(arguments)
 
     print(f"{processor()}, {allowed_cores()} cores\n")
-    results = {}
+    results: dict[str, list[Row]] = {}
     for study, nets in STUDIES.items():
         if options.studies and study.__name__ not in options.studies:
             continue

@@ -43,7 +43,8 @@ class Job:
         return layers
 
     def events(self, batches: int) -> np.ndarray:
-        return np.random.default_rng(0).standard_normal((batches * self.batch, *self.input_shape), self.dtype)
+        dtype: Any = np.dtype(self.dtype)
+        return np.random.default_rng(0).standard_normal((batches * self.batch, *self.input_shape), dtype)
 
     def training_set(self) -> tuple[np.ndarray, np.ndarray]:
         x = self.events(self.training_batches)

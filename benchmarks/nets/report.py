@@ -150,4 +150,4 @@ class Report:
 
 
 def _time(result: Result | None, scale: float) -> str:
-    return figure(result and result.seconds * scale)
+    return figure(result.seconds * scale) if result else ""

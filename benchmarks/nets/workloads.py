@@ -36,7 +36,7 @@ class Workload:
         """The size of the data set."""
         size = self.batch * math.prod(self.input_shape) * (8 if self.dtype == "float64" else 4)
         fitting = min(
-            _FLOPS_PER_PASS / self.flops(training), _BYTES_PER_SET / size, 256 if training else 1024
+            _FLOPS_PER_PASS / self.flops(training), _BYTES_PER_SET / size, 128 if training else 1024
         )
         return 2 ** max(1 if training else 2, int(math.log2(fitting)))
 

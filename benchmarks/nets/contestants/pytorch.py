@@ -12,7 +12,7 @@ from ...timing import Repeatable, repeating
 from ..job import LEARNING_RATE, Job
 from .base import Contestant, NotApplicable, Predictor
 
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[str, Any] = {
     "relu": lambda: nn.ReLU(inplace=True),
     "tanh": nn.Tanh,
     "sigmoid": nn.Sigmoid,
@@ -67,6 +67,7 @@ def build(job: Job) -> nn.Sequential:
 
 def _folded(model: nn.Sequential) -> nn.Sequential:
     modules: list[Any] = []
+    module: Any
     for module in copy.deepcopy(model).eval():
         normalizes = isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d)
         if normalizes and isinstance(modules[-1], nn.Conv1d | nn.Conv2d | nn.Conv3d):

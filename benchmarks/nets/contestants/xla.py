@@ -16,9 +16,9 @@ from .base import Contestant, NotApplicable, Predictor
 Arrays = dict[str, Any]
 Layer = dict[str, Any]
 
-_ACTIVATIONS = {"identity": lambda x: x, "gelu": partial(jax.nn.gelu, approximate=False)}
+_ACTIVATIONS: dict[str, Any] = {"identity": lambda x: x, "gelu": partial(jax.nn.gelu, approximate=False)}
 _STATISTICS = ("running_mean", "running_var")
-_SCAN_UP_TO = 1e9  # flops in a step. Scanning only saves a call's overhead, and slows large convolutions.
+_SCAN_UP_TO = 1e9  # flops in a step. A scan saves a call's overhead, but XLA convolves far slower in one.
 
 
 def _convolve(layer: Layer, arrays: Arrays, x: Any) -> Any:
@@ -82,12 +82,12 @@ def _recur(layer: Layer, arrays: Arrays, x: Any) -> Any:
 class Runner(Contestant):
     def __init__(self, job: Job, scan: bool = False) -> None:
         super().__init__(job)
-        if scan and job.step_flops > _SCAN_UP_TO:
-            raise NotApplicable("lax.scan helps only short steps")
+        self.images = any(layer["kind"] == "Conv" for layer in job.layers)
+        if scan and self.images and job.step_flops > _SCAN_UP_TO:
+            raise NotApplicable("lax.scan slows large convolutions")
         jax.config.update("jax_platforms", "cpu")
         jax.config.update("jax_enable_x64", job.dtype == "float64")
         self.version, self.scan = f"JAX {jax.__version__}", scan
-        self.images = any(layer["kind"] == "Conv" for layer in job.layers)
 
     def _start(self) -> tuple[list[Arrays], list[Arrays]]:
         """The parameters, with outputs on their last axis, and the running statistics."""
