@@ -3,11 +3,12 @@
 import numpy as np
 
 from ...interface import Activation
+from ..plan.affine import Address
 from ..plan.cut import Cut
 from ..plan.lowering import Plan
-from ..plan.memory import Tensor
+from ..plan.memory import ALIGNMENT, Tensor
 from ..plan.stage import Stage, affordable_slabs
-from ..routines import elementwise, tile
+from ..routines import elementwise, moves, tile
 from ..routines.sums import sum_columns
 from . import blas
 from .elementwise import ActivationFunctionForward
@@ -22,12 +23,34 @@ def transposed(plan: Plan, w: Tensor) -> Weights:
     return pack(plan, w, _ORIGIN, w.width, w.rows, w.width, transpose=True)
 
 
+class _Left:
+    """A left operand's chunk. Rows a power of two apart crowd into few sets of the caches, so it may be copied."""
+
+    def __init__(self, plan: Plan, x: Tensor, columns: int) -> None:
+        self.x, padded = x, x.width + ALIGNMENT // x.dtype.itemsize
+        is_crowded = x.width * x.dtype.itemsize % 1024 == 0 and columns >= 256 and x.rows >= 48
+        self.pitch = (
+            padded
+            if is_crowded and 512 * padded * x.dtype.itemsize <= min(plan.scratch_limit, 8 << 20)
+            else x.width
+        )
+        self.scratch = self.pitch * x.dtype.itemsize * (self.pitch != x.width)
+
+    def place(self, cut: Cut) -> Address:
+        if not self.scratch:
+            return cut.rows(self.x)
+        copy, width = cut.scratch(self.x.dtype, cut.size * self.pitch), self.x.width
+        layout = {"rows": cut.count, "columns": width, "y_pitch": self.pitch, "x_pitch": width}
+        cut.call(moves.move, self.x.dtype, False, y=copy, x=self.x, count=1, **layout)
+        return copy
+
+
 def _rows_times(plan: Plan, x: Tensor, weights: Weights, epilogue: Epilogue) -> None:
-    y, (m, k) = epilogue.y, x.shape
+    y, (m, k), left = epilogue.y, x.shape, _Left(plan, x, epilogue.y.width)
 
     def emit(cut: Cut) -> None:
         c = Scattered(cut.rows(y), cut.multiples(cut.size, y.width))
-        a = Scattered(cut.rows(x), cut.multiples(cut.size, k), cut.multiples(k, 1))
+        a = Scattered(left.place(cut), cut.multiples(cut.size, left.pitch), cut.multiples(k, 1))
         Product(y.dtype, c, a, weights.right(cut), cut.count, cut.size, k, y.width, epilogue=epilogue).emit(
             cut, shared=True
         )
@@ -36,7 +59,20 @@ def _rows_times(plan: Plan, x: Tensor, weights: Weights, epilogue: Epilogue) -> 
     whole, cold = [weights.tensor, *epilogue.reads_whole], weights.tensor if weights.transposed else None
     if not plan.is_constant(weights.tensor):  # each chunk packs its own
         grain *= 2
-    plan.add(Stage(emit, m, cycles, [x, epilogue.gate], [y], whole, grain=grain, cold=cold, divisible=True))
+    plan.add(
+        Stage(
+            emit,
+            m,
+            cycles,
+            [x, epilogue.gate],
+            [y],
+            whole,
+            grain=grain,
+            scratch=left.scratch,
+            cold=cold,
+            divisible=True,
+        )
+    )
     ActivationFunctionForward(plan, y, y, epilogue.rest)
 
 
@@ -107,11 +143,13 @@ def sum_outer_products(
 ) -> None:
     """y = a.T @ b, taking as many columns of each as y needs, from the given ones on."""
     (m, n), total = y.shape, SlabSum(plan, y)
-    partial = total.partial
+    partial, source = total.partial, _Left(plan, a, n)
 
     def emit(cut: Cut) -> None:
         c = Scattered(cut.accumulator(partial), cut.multiples(m, n))
-        left = Scattered(cut.rows(a) + a_start, cut.multiples(m, 1), cut.multiples(cut.size, a.width))
+        left = Scattered(
+            source.place(cut) + a_start, cut.multiples(m, 1), cut.multiples(cut.size, source.pitch)
+        )
         right = Right(cut.rows(b) + b_start, b.width)
         Product(y.dtype, c, left, right, m, m, cut.count, n, accumulate=cut.continues).emit(cut, shared=True)
 
@@ -120,10 +158,18 @@ def sum_outer_products(
     most_slabs = max((a.nbytes + b.nbytes) // (2 * y.nbytes), 1)
     if is_small := y.nbytes <= 160 << 10:  # it should stay in the chain, whose other stages it holds back
         most_slabs = max(affordable_slabs(cycles, y, 0.2), 2)
-    grain = 1 if m <= 2 else 24 if is_small else 256
+    grain = 1 if m <= 2 else 24 if is_small else 512
     plan.add(
         Stage(
-            emit, a.rows, cycles, [a, b], partial=partial, grain=grain, most_slabs=most_slabs, divisible=True
+            emit,
+            a.rows,
+            cycles,
+            [a, b],
+            partial=partial,
+            grain=grain,
+            most_slabs=most_slabs,
+            scratch=source.scratch,
+            divisible=True,
         )
     )
     total.finish(plan)

@@ -20,20 +20,18 @@ def _loss(name: str) -> Callable[..., None]:
         weights: Tensor | None,
         scale: float,
     ) -> None:
-        def call(cut: Cut, **accumulator: Any) -> None:
-            operands = {"dy": dy, "y": y, "target": target, "weights": weights, **accumulator}
-            cut.call(
-                losses.loss,
-                y.dtype,
-                name,
-                y.width == 1,
-                scale=scale,
-                rows=cut.count,
-                width=y.width,
-                **operands,
-            )
+        lanes = plan.lanes(y.dtype)
+        flat = name != "SoftmaxCrossEntropy" and (weights is None or y.width < 2 * lanes)
 
-        vectors = y.rows * (1 / plan.lanes(y.dtype) if y.width == 1 else 1 + y.width // plan.lanes(y.dtype))
+        def call(cut: Cut, **accumulator: Any) -> None:
+            sizes, each = {"rows": cut.count, "width": y.width}, weights and cut.rows(weights)
+            if flat and weights and y.width > 1:
+                each = cut.scratch(y.dtype, cut.size * y.width + lanes)
+                cut.call(losses.spread_weights, y.dtype, spread=each, weights=weights, **sizes)
+            operands = {"dy": dy, "y": y, "target": target, "weights": each, **accumulator}
+            cut.call(losses.loss, y.dtype, name, flat, scale=scale, **operands, **sizes)
+
+        vectors = y.size / lanes + (0 if flat else y.rows)
         sum_to_scalar(plan, total, call, y.rows, 40 * vectors, [y, target, weights], [dy])
 
     return lower

@@ -146,10 +146,21 @@ def BatchNormForwardInference(
 def BatchNormTrack(
     plan: Plan, mean: Tensor, variance: Tensor, batches: Tensor, moments: Tensor, rows: int, momentum: float
 ) -> None:
+    def emit(cut: Cut) -> None:
+        inputs = {"batches": batches, "moments": moments, "c": mean.size, "rows": rows, "momentum": momentum}
+        cut.call(
+            normalization.track_moments,
+            mean.dtype,
+            mean=mean,
+            variance=variance,
+            first=cut.first,
+            n=cut.count,
+            **inputs,
+        )
+
     if rows > 1:
-        state = {"mean": mean, "variance": variance, "batches": batches}
-        settings = {"moments": moments, "c": mean.size, "rows": rows, "momentum": momentum}
-        once(plan, indexed.track_moments, mean.dtype, writes=state, cycles=mean.size, **settings)
+        once(plan, indexed.advance, FLOAT64, writes={"counter": batches}, by=1)
+        plan.add(Stage(emit, mean.size, mean.size, writes=[mean, variance], reads_whole=[batches, moments]))
 
 
 def BatchNormParameterGradients(

@@ -18,8 +18,8 @@ from ..routines import moves, tile
 from .epilogue import PLAIN, Epilogue
 from .passes import move_blocks
 
-_PANEL_BYTES = 64 << 10  # of the right operand, for one pass over the rows
-_ROW_BLOCK = 240
+_PANEL_VECTORS = 2048  # of the right operand, for one pass over the rows
+_ROW_BLOCK = 512
 _PACKING_ROWS = 256
 
 
@@ -188,10 +188,14 @@ class Product:
     batch: Batch = _SINGLE
     depth_block: int | None = None
 
+    @property
+    def _lanes(self) -> int:
+        return host.vector_unit().lanes(self.dtype)
+
     @functools.cached_property
     def _block(self) -> int:
         """The same for every part, since the blocks of the depth decide how sums are rounded."""
-        usual = _PANEL_BYTES // (panels_of(self.columns, self.dtype)[0].width * self.dtype.itemsize)
+        usual = _PANEL_VECTORS * self._lanes // panels_of(self.columns, self.dtype)[0].width
         if self.depth_block or not isinstance(self.depth, int) or not self.depth:
             return self.depth_block or usual
         return -(-self.depth // -(-self.depth // (usual + usual // 2)))
@@ -211,9 +215,9 @@ class Product:
         ahead = None
         if cut.upcoming and self.batch.size == 1:
             ahead = Ahead(
-                cut.whole(cut.upcoming), 1, min(cut.upcoming.size, _PANEL_BYTES // self.dtype.itemsize), 0
+                cut.whole(cut.upcoming), 1, min(cut.upcoming.size, _PANEL_VECTORS // 2 * self._lanes), 0
             )
-        packs = self.depth != 0 and self.b.needs_packing(height, host.vector_unit().lanes(self.dtype))
+        packs = self.depth != 0 and self.b.needs_packing(height, self._lanes)
         for top, rows in (
             cut.pieces(self.rows, height, part, parts)
             if parts > 1 or height < self.most_rows
@@ -289,7 +293,7 @@ class Product:
         ahead: Ahead | None,
         **right: Any,
     ) -> None:
-        lanes, line = host.vector_unit().lanes(self.dtype), ALIGNMENT // self.dtype.itemsize
+        lanes, line = self._lanes, ALIGNMENT // self.dtype.itemsize
         cut.call(
             tile.multiply,
             self.dtype,

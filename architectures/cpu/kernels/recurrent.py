@@ -91,9 +91,10 @@ def RecurrentForward(
         chunk = _Sequences(plan, cut, h)
         state, extra, s = chunk.state(), chunk.state(), chunk.state(cell.gates)
         pitch, wide = chunk.pitch, cell.gates * chunk.pitch
-        for step in cut.loop(chunk.steps):
+
+        def advance(step: Number, depth: int) -> None:
             inputs = {"state": state, "s": s, **chunk.at(step, projected=projected), **chunk.sizes}
-            chunk.product(s, wide, state, pitch, weights.right(cut), u, columns, epilogue=biased)
+            chunk.product(s, wide, state, pitch, weights.right(cut), depth, columns, epilogue=biased)
             if candidate:
                 cut.call(recurrent.reset_state, h.dtype, q=extra, **inputs)
                 chunk.product(
@@ -102,7 +103,7 @@ def RecurrentForward(
                     extra,
                     pitch,
                     candidate.right(cut),
-                    u,
+                    depth,
                     u,
                     epilogue=biased,
                     column=columns,
@@ -115,6 +116,10 @@ def RecurrentForward(
                 **chunk.at(step, h=h, saved=saved, mask=mask),
                 **inputs,
             )
+
+        advance(0, depth=0)  # the state is zero, so the products are just the bias
+        for turn in cut.loop(chunk.steps - 1):
+            advance(turn + 1, depth=u)
         if last:
             chunk.copy(cut.rows(last), u, state, pitch)
 
@@ -154,8 +159,8 @@ def RecurrentBackward(
         dstate, extra, pitch, wide = chunk.state(), chunk.state(), chunk.pitch, chunk.steps * w.rows
         if dlast:
             chunk.copy(dstate, pitch, cut.rows(dlast), u)
-        for turn in cut.loop(chunk.steps):
-            step = turn * -1 + (chunk.steps - 1)
+
+        def differentiate(step: Number) -> dict[str, Any]:
             shared = {
                 "dstate": dstate,
                 **chunk.at(step, dprojected=dprojected, earlier=earlier, saved=saved, mask=mask),
@@ -170,11 +175,17 @@ def RecurrentBackward(
                 **chunk.at(step, ds=ds, dh=dh, h=h),
                 **shared,
             )
+            return shared
+
+        for turn in cut.loop(chunk.steps - 1):
+            step = turn * -1 + (chunk.steps - 1)
+            shared = differentiate(step)
             gradients = cut.rows(ds) + step * w.rows
             if is_split:
                 chunk.product(extra, pitch, gradients + depth, wide, weights.right(cut, skip=depth), u, u)
                 cut.call(recurrent.reset_gradient, h.dtype, dq=extra, **shared)
             chunk.product(dstate, pitch, gradients, wide, weights.right(cut), depth, u, accumulate=1)
+        differentiate(0)  # nothing comes before it
 
     tensors: dict[str, Any] = {
         "reads": [dh, dlast, h, saved, mask],

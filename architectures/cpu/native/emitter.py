@@ -43,8 +43,8 @@ class Emitter:
     def vector(self, value: Any, element: ir.Type | None = None) -> Value:
         return self.constant(value, ir.VectorType(element or self.real, self.lanes))
 
-    def lane_numbers(self) -> Value:
-        return Value(self.builder, ir.Constant(ir.VectorType(INT32, self.lanes), list(range(self.lanes))))
+    def lane_numbers(self, count: int) -> Value:
+        return Value(self.builder, ir.Constant(ir.VectorType(INT32, count), list(range(count))))
 
     def variable(self, initial: Any) -> Variable:
         initial = initial if isinstance(initial, Value) else self.constant(initial)
@@ -107,12 +107,16 @@ class Emitter:
 
     def partial(self, count: Value, start: Any = 0) -> Lanes:
         """The first `count` lanes, which must fit 32 bits."""
-        return Lanes(self.constant(start), self.lanes, self.lane_numbers() < count.to(INT32))
+        return Lanes(self.constant(start), self.lanes, self.lane_numbers(self.lanes) < count.to(INT32))
 
-    def vectors(self, count: Value) -> Iterator[Lanes]:
-        """Cover `count` elements: emit the body for whole vectors, and again for a masked last one."""
-        whole = count & -self.lanes
-        for start in self.range(whole, step=self.lanes):
-            yield self.whole(start)
-        with self.when(whole < count):
-            yield self.partial(count - whole, whole)
+    def vectors(self, count: Value, together: int = 1) -> Iterator[Lanes]:
+        """Cover `count` elements: emit the body for whole vectors, and again for a masked last one.
+
+        A long chain of dependent instructions runs faster on several vectors `together`, emitted first.
+        """
+        position = self.variable(0)
+        for width in sorted({together * self.lanes, self.lanes}, reverse=True):
+            for start in self.until(position, count - (width - 1), width):
+                yield Lanes(start, width)
+        with self.when(position.value < count):
+            yield self.partial(count - position.value, position.value)

@@ -7,6 +7,10 @@ from ..native.values import INT32, Pointer, Value, at_least, fma, where
 from .functions import activate, backpropagate, exp
 
 
+def _together(e: Emitter) -> int:
+    return e.unit.registers // 8
+
+
 @emitted
 def combine(e: Emitter, multiply: bool, *, y: Reals, a: Reals, b: Reals, beta: Real, n: Int) -> None:
     for at in e.vectors(n):
@@ -22,7 +26,7 @@ def add_to_rows(e: Emitter, *, y: Reals, bias: Reals, rows: Int, width: Int) -> 
 
 @emitted
 def activation(e: Emitter, name: str, *, y: Reals, x: Reals, alpha: Real, n: Int) -> None:
-    for at in e.vectors(n):
+    for at in e.vectors(n, _together(e)):
         y[at] = activate(name, x[at], alpha)
 
 
@@ -30,7 +34,7 @@ def activation(e: Emitter, name: str, *, y: Reals, x: Reals, alpha: Real, n: Int
 def activation_gradient(
     e: Emitter, name: str, *, dx: Reals, dy: Reals, kept: Reals, alpha: Real, n: Int
 ) -> None:
-    for at in e.vectors(n):
+    for at in e.vectors(n, _together(e)):
         dx[at] = backpropagate(name, dy[at], kept[at], alpha)
 
 
@@ -89,7 +93,9 @@ def dropout(
 ) -> None:
     stream = _mix(_mix(key, random.ROUNDS_64) + counter[0] * random.GOLDEN, random.ROUNDS_64)
     sign_bit = -(2**31)  # flipping it turns a signed comparison into an unsigned one
-    for at in e.vectors(n):
-        index = e.lane_numbers() + (stream + offset + at.start).to(INT32)
+    for at in e.vectors(n, _together(e)):
+        for start in range(0, at.count, e.lanes):  # the load itself waits for the mask
+            (x + at.start + (start + 32 * e.lanes)).prefetch()
+        index = e.lane_numbers(at.count) + (stream + offset + at.start).to(INT32)
         draw = _mix(_mix(index, random.ROUNDS_32) ^ (stream >> 32).to(INT32), random.ROUNDS_32)
         y[at] = where((draw ^ sign_bit) >= (threshold.to(INT32) ^ sign_bit), x[at] * scale, 0)

@@ -1,6 +1,6 @@
 """Plain loops over index tables and counters, compiled by Numba."""
 
-from ..native.routine import Double, Doubles, Int, Ints, Reals, jitted
+from ..native.routine import Doubles, Int, Ints, Reals, jitted
 
 
 @jitted
@@ -58,15 +58,3 @@ def add_up(total: Doubles, partials: Doubles, slabs: Int, pitch: Int, keep: Int)
     for slab in range(slabs):
         added += partials[slab * pitch]
     total[0] = total[0] + added if keep else added
-
-
-@jitted
-def track_moments(
-    mean: Reals, variance: Reals, batches: Ints, moments: Doubles, c: Int, rows: Int, momentum: Double
-) -> None:
-    batches[0] += 1
-    share = momentum if momentum >= 0 else 1 / batches[0]
-    unbiased = rows / (rows - 1)
-    for channel in range(c):
-        mean[channel] += share * (moments[channel] - mean[channel])
-        variance[channel] += share * (moments[c + channel] * unbiased - variance[channel])

@@ -27,10 +27,18 @@ def _cross_entropy(y: Value, target: Value) -> tuple[Value, Value]:
 
 
 @emitted
+def spread_weights(e: Emitter, *, spread: Reals, weights: Reals, rows: Int, width: Int) -> None:
+    """Repeat each weight `width` times. This writes up to a vector past the end."""
+    for row in e.range(rows):
+        for start in e.range(width, step=e.lanes):
+            spread[e.whole(row * width + start)] = weights[row]
+
+
+@emitted
 def loss(
     e: Emitter,
     name: str,
-    one_output: bool,
+    flat: bool,
     *,
     total: Doubles,
     dy: Reals,
@@ -42,6 +50,7 @@ def loss(
     width: Int,
     continues: Int,
 ) -> None:
+    """If `flat`, rows are ignored, and there is a weight for every element."""
     added = e.variable(e.vector(0, DOUBLE))
     share = e.constant(1, DOUBLE) / (1 if name == "SoftmaxCrossEntropy" else width.to(DOUBLE))
 
@@ -65,8 +74,8 @@ def loss(
                 below, wanted = y[at + start] - largest, target[at + start]
                 value = where(wanted.equals(0), 0, wanted * (logarithm - below))
                 record(at + start, weight, value, fma(exp(below), factor, -wanted))
-    elif one_output:
-        for at in e.vectors(rows):
+    elif flat:
+        for at in e.vectors(rows * width):
             record(at, _weight(e, weights, at), *each(y[at], target[at]))
     else:
         for row in e.range(rows):

@@ -2,7 +2,9 @@
 
 from ..native.emitter import Emitter
 from ..native.routine import Int, Ints, Real, Reals, emitted
-from ..native.values import Pointer, Value, at_most
+from ..native.values import Pointer, Value, at_most, where
+
+_CACHED_ELEMENTS = 1 << 15
 
 
 def _copy(e: Emitter, y: Pointer, x: Pointer, count: Value) -> None:
@@ -31,22 +33,34 @@ def _move(e: Emitter, transpose: bool, y: Pointer, x: Pointer, *sizes: Value) ->
         for row in e.range(rows):
             _copy(e, y + row * y_pitch, x + row * x_pitch, columns)
         return
-    for left, width in e.blocks(columns, e.lanes):
-        for top, height in e.blocks(rows, e.lanes):
+    # The inner loop takes the longer side, so that only one square's rows are streams at a time.
+    is_wide = columns > rows
+    for outer in e.range(where(is_wide, rows, columns), step=e.lanes):
+        for inner in e.range(where(is_wide, columns, rows), step=e.lanes):
+            top, left = where(is_wide, outer, inner), where(is_wide, inner, outer)
+            height, width = at_most(rows - top, e.lanes), at_most(columns - left, e.lanes)
             source, target = x + left * x_pitch + top, y + top * y_pitch + left
-            for is_whole in e.either((width + height).equals(2 * e.lanes)):
-                if is_whole:
-                    square = _transposed([(source + j * x_pitch)[e.whole()] for j in range(e.lanes)])
-                    for i, row in enumerate(square):
-                        (target + i * y_pitch)[e.whole()] = row
-                    continue
-                down, along = e.partial(height), e.partial(width)
-                square = _transposed(
-                    [(source + at_most(width - 1, j) * x_pitch)[down] for j in range(e.lanes)]
-                )
-                for i, row in enumerate(square):
-                    with e.when(height > i):
-                        (target + i * y_pitch)[along] = row
+            with e.when(rows * columns > _CACHED_ELEMENTS):
+                for i in range(e.lanes):
+                    (source + i * x_pitch + where(is_wide, x_pitch, 1) * (2 * e.lanes)).prefetch(level=2)
+                    (target + i * y_pitch + where(is_wide, 1, y_pitch) * (2 * e.lanes)).prefetch(level=2)
+            _transpose_square(e, target, source, height, width, y_pitch, x_pitch)
+
+
+def _transpose_square(
+    e: Emitter, y: Pointer, x: Pointer, height: Value, width: Value, y_pitch: Value, x_pitch: Value
+) -> None:
+    for is_whole in e.either((width + height).equals(2 * e.lanes)):
+        if is_whole:
+            for i, row in enumerate(_transposed([(x + j * x_pitch)[e.whole()] for j in range(e.lanes)])):
+                (y + i * y_pitch)[e.whole()] = row
+            continue
+        down, along = e.partial(height), e.partial(width)
+        for i, row in enumerate(
+            _transposed([(x + at_most(width - 1, j) * x_pitch)[down] for j in range(e.lanes)])
+        ):
+            with e.when(height > i):
+                (y + i * y_pitch)[along] = row
 
 
 @emitted

@@ -6,7 +6,7 @@ scale, and a shift that also makes up for that rounding.
 """
 
 from ..native.emitter import Emitter
-from ..native.routine import Double, Doubles, Int, Reals, emitted
+from ..native.routine import Double, Doubles, Int, Ints, Reals, emitted
 from ..native.values import DOUBLE, Lanes, Pointer, Value, at_least, fma, sqrt, where
 from .sums import column_sums, start_accumulating
 
@@ -61,6 +61,30 @@ def merge_moments(
         offset = linear.value / rows
         moments[at] = origin + offset
         moments[at + c] = at_least(square.value / rows - offset * offset, 0)
+
+
+@emitted
+def track_moments(
+    e: Emitter,
+    *,
+    mean: Reals,
+    variance: Reals,
+    batches: Ints,
+    moments: Doubles,
+    c: Int,
+    rows: Double,
+    momentum: Double,
+    first: Int,
+    n: Int,
+) -> None:
+    share = where(momentum >= 0, momentum, 1 / batches[0].to(DOUBLE))
+    for at in e.vectors(n):
+        for running, batch in (
+            (mean, moments[at + first]),
+            (variance, moments[at + first + c] * (rows / (rows - 1))),
+        ):
+            old = running[at].to(DOUBLE)
+            running[at] = fma(share, batch - old, old).to(e.real)
 
 
 def _store_coefficients(e: Emitter, out: Pointer, at: Lanes, c: Value, fold: Value, *rows: Value) -> None:

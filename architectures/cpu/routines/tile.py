@@ -4,6 +4,7 @@ The left operand is reached through two tables of offsets, one for its rows and 
 make it a matrix or its transpose, and pixel and tap offsets make it a convolution with no im2col buffer.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 
 from ..native.emitter import Emitter, Variable
@@ -12,6 +13,7 @@ from ..native.routine import Int, Ints, Reals, emitted
 from ..native.values import Lanes, Pointer, Value, at_least, at_most, fma, where
 
 RELU_BEFORE_NORM, RELU_AFTER_NORM = 1, 2
+_DEPTH_TO_FETCH_RESULTS = 128
 _MOST_FETCHES = 96  # more at once would only wait for one another
 
 Cells = Sequence[tuple[Variable, Value, Lanes]]  # a result, the offset of its row, and its columns
@@ -122,6 +124,9 @@ def multiply(
         # Rows past the end repeat the last one, and store the same values in the same place.
         picks = [at_most(top + i, rows - 1) if i else top for i in range(height)]
         starts = [a + a_rows[pick] + (column if lanewise else item * a_step) for pick in picks]
+        with e.when(stop - start >= _DEPTH_TO_FETCH_RESULTS):
+            for pick, at in itertools.product(picks, lanes):
+                (c + c_rows[pick] + column + at.start).prefetch()
         initial = [e.variable(e.vector(0)) for _ in lanes]
         with e.when(bias.given & (start | depth_before).equals(0)):
             for variable, at in zip(initial, lanes, strict=True):
