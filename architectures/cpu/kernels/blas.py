@@ -17,7 +17,7 @@ from ..plan.lowering import Plan
 from ..plan.memory import Tensor
 from ..plan.stage import Stage
 from ..routines.gemm import gemm
-from .product import cycles_of
+from .operands import cycles_of
 
 _LEAST_EXTENT = 256
 

@@ -1,5 +1,7 @@
 """Convolution's kernels, and the choice of a route for each."""
 
+from types import ModuleType
+
 import numpy as np
 
 from ...interface import Activation, Window
@@ -9,41 +11,50 @@ from ..plan.lowering import Plan
 from ..plan.memory import Tensor
 from ..plan.stage import Stage
 from ..routines import elementwise, indexed
-from . import direct, winograd
+from . import across, direct, winograd
 from .elementwise import ActivationFunctionForward
 from .epilogue import Epilogue
 from .passes import FLOAT64, move_blocks
+from .sweeps import Pass, backward_pass, forward_pass
 from .tables import window_table
+
+
+def _plain_route(plan: Plan, work: Pass, dw: Tensor | None = None) -> tuple[ModuleType, float]:
+    """The cheaper of the two routes that do every multiplication, and its cycles."""
+    by_filters, by_samples = direct.cycles(plan, work), across.cycles(plan, work, dw)
+    return (across, by_samples) if by_samples < 0.8 * by_filters else (direct, by_filters)
 
 
 def ConvLayerForward(
     plan: Plan, y: Tensor, x: Tensor, w: Tensor, bias: Tensor | None, window: Window, then: Activation
 ) -> None:
-    epilogue = Epilogue.forward(plan, y, bias, then)
-    if tiling := winograd.choose(plan, window, x, y.width, new_weights=not plan.is_constant(w)):
+    epilogue, work = Epilogue.forward(plan, y, bias, then), forward_pass(x, y.width, window)
+    route, cycles = _plain_route(plan, work)
+    if tiling := winograd.choose(plan, window, x, y.width, not plan.is_constant(w), cycles):
         winograd.convolve(plan, tiling, x, w, epilogue)
     else:
-        direct.forward(plan, x, w, window, epilogue)
+        route.convolve(plan, work, w, epilogue)
     ActivationFunctionForward(plan, epilogue.y, epilogue.y, epilogue.rest)
 
 
 def CalculateConvActivationGradients(plan: Plan, dx: Tensor, dy: Tensor, w: Tensor, window: Window) -> None:
-    epilogue = Epilogue.backward(plan, dx)
-    if tiling := winograd.choose(
-        plan, window, dy, dx.width, new_weights=not plan.is_constant(w), reverse=True
-    ):
+    epilogue, work = Epilogue.backward(plan, dx), backward_pass(dy, dx.width, window)
+    route, cycles = _plain_route(plan, work)
+    if tiling := winograd.choose(plan, window, dy, dx.width, not plan.is_constant(w), cycles, reverse=True):
         rotated = plan.derived([w], *window.kernel, dy.width // window.groups, dx.width)
         RotateWeights(plan, rotated, w, window.groups)
         winograd.convolve(plan, tiling, dy, rotated, epilogue)
     else:
-        direct.input_gradient(plan, dy, w, window, epilogue)
+        route.convolve(plan, work, w, epilogue)
 
 
 def CalculateConvWeightGradients(plan: Plan, dw: Tensor, dy: Tensor, x: Tensor, window: Window) -> None:
-    if tiling := winograd.choose(plan, window, x, dy.width, new_weights=True):
+    work = forward_pass(x, dy.width, window)
+    route, cycles = _plain_route(plan, work, dw)
+    if tiling := winograd.choose(plan, window, x, dy.width, True, cycles):
         winograd.weight_gradient(plan, tiling, dw, dy, x)
     else:
-        direct.weight_gradient(plan, dw, dy, x, window)
+        route.weight_gradient(plan, work, dw, dy)
 
 
 def RotateWeights(plan: Plan, rotated: Tensor, w: Tensor, groups: int) -> None:

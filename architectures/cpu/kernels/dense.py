@@ -13,8 +13,10 @@ from ..routines.sums import sum_columns
 from . import blas
 from .elementwise import ActivationFunctionForward
 from .epilogue import Epilogue
+from .operands import Right, Scattered, Weights, as_weights, cycles_of, pack, rows_worth_a_pass
 from .passes import SlabSum, fold_of, stream
-from .product import Product, Right, Scattered, Weights, as_weights, cycles_of, pack, rows_worth_a_pass
+from .product import Product
+from .shapes import Rearrange
 
 _ORIGIN = np.zeros((1, 1), np.int64)
 
@@ -80,8 +82,8 @@ def MultiplyTranspose(
     plan: Plan, y: Tensor, x: Tensor, w: Tensor, bias: Tensor | None, then: Activation
 ) -> None:
     (m, k), n, lanes = x.shape, w.rows, plan.lanes(y.dtype)
-    by_dots = m * n * (-(-k // lanes) * (0.6 if min(m, n) >= 4 else 1) + 5)
-    by_tiles = cycles_of(max(m, 2), k, n, y.dtype) + (0 if plan.is_constant(w) else 8 * k * -(-n // lanes))
+    by_dots = m * n * (-(-k // lanes) * (0.7 if min(m, n) >= 4 and k % lanes == 0 else 1) + 5)
+    by_tiles = cycles_of(max(m, 2), k, n, y.dtype) + (0 if plan.is_constant(w) else 6 * k * -(-n // lanes))
     if blas.is_faster(m, n, k):
         blas.multiply(plan, y, x, w, transpose_b=True)
         if bias:
@@ -134,6 +136,12 @@ def TransposeMultiply(plan: Plan, y: Tensor, a: Tensor, b: Tensor) -> None:
         blas.multiply(plan, y, a, b, transpose_a=True)
     elif y.width == 1:  # its transpose is the same memory, and fills the lanes
         sum_outer_products(plan, y.view(1, y.size), b, a)
+    elif cycles_of(y.width, a.rows, y.rows, y.dtype) + 4 * y.size < 0.6 * cycles_of(
+        y.rows, a.rows, y.width, y.dtype
+    ):
+        turned = plan.temporary(y.dtype, y.width, y.rows)
+        sum_outer_products(plan, turned, b, a)
+        Rearrange(plan, y, turned, (1, 0))
     else:
         sum_outer_products(plan, y, a, b)
 

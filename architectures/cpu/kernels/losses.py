@@ -6,7 +6,7 @@ from typing import Any
 from ..plan.cut import Cut
 from ..plan.lowering import Plan
 from ..plan.memory import Tensor
-from ..routines import losses, sums
+from ..routines import losses, moves, sums
 from .passes import stream, sum_to_scalar
 
 
@@ -27,7 +27,7 @@ def _loss(name: str) -> Callable[..., None]:
             sizes, each = {"rows": cut.count, "width": y.width}, weights and cut.rows(weights)
             if flat and weights and y.width > 1:
                 each = cut.scratch(y.dtype, cut.size * y.width + lanes)
-                cut.call(losses.spread_weights, y.dtype, spread=each, weights=weights, **sizes)
+                cut.call(moves.repeat, y.dtype, y=each, x=weights, **sizes)
             operands = {"dy": dy, "y": y, "target": target, "weights": each, **accumulator}
             cut.call(losses.loss, y.dtype, name, flat, scale=scale, **operands, **sizes)
 

@@ -111,7 +111,7 @@ class SlabSum:
         partial, total = self.partial, self.total
         if partial.is_needed:
             places = {
-                "total": cut.whole(total) + cut.first,
+                "total": cut.rows(total),
                 "partials": cut.whole(partial.tensor) + cut.first,
             }
             layout = {

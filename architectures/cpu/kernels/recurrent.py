@@ -14,7 +14,8 @@ from ..plan.stage import Stage
 from ..routines import indexed, moves, recurrent
 from .dense import SumColumns, sum_outer_products, transposed
 from .epilogue import Epilogue
-from .product import Product, Right, Scattered, as_weights, cycles_of, rows_worth_a_pass
+from .operands import Right, Scattered, as_weights, cycles_of, rows_worth_a_pass
+from .product import Product
 
 
 class _Sequences:

@@ -19,10 +19,6 @@ def offsets(coordinates: Sequence[np.ndarray], steps: Sequence[int]) -> np.ndarr
     return functools.reduce(np.add.outer, terms, np.zeros((), np.int64)).ravel()
 
 
-def for_samples(table: np.ndarray, samples: int, sample_size: int) -> np.ndarray:
-    return offsets([np.arange(samples), table], [sample_size, 1])
-
-
 def positions(coordinates: Sequence[np.ndarray], extents: Sequence[int]) -> np.ndarray:
     """Combine a (rows, columns) table of coordinates for each axis into one of positions, -1 if outside."""
     table = np.zeros((1, 1), np.int64)

@@ -20,11 +20,12 @@ from ..plan.lowering import Plan
 from ..plan.memory import Tensor, round_up
 from ..plan.stage import Stage, affordable_slabs
 from ..routines.winograd import Matrix, from_points, to_points
-from .direct import Groups
 from .epilogue import PLAIN, Epilogue
+from .operands import Batch, Right, Scattered, cycles_of
 from .passes import SlabSum
-from .product import Batch, Product, Right, Scattered, cycles_of
-from .tables import positions, taps_in_use
+from .product import Product
+from .sweeps import Groups
+from .tables import positions
 
 _NODES = (0.0, 0.625, -0.625, 1.5, -1.5)  # and infinity; these round far less than whole numbers do
 _POINTS = len(_NODES) + 1
@@ -184,11 +185,17 @@ class Tiling:
 
 
 def choose(
-    plan: Plan, window: Window, x: Tensor, filters: int, new_weights: bool, reverse: bool = False
+    plan: Plan,
+    window: Window,
+    x: Tensor,
+    filters: int,
+    new_weights: bool,
+    rival: float,
+    reverse: bool = False,
 ) -> Tiling | None:
-    """The cheapest tiling, if it clearly beats the direct route. `reverse` is for the input gradient.
+    """The cheapest tiling, if it clearly beats the `rival` cycles. `reverse` is for the input gradient.
 
-    float64 is for checking results, so it always takes the direct route.
+    float64 is for checking results, so it keeps exact zeros and never takes this route.
     """
     groups = Groups.of(window.groups, x.width, filters)
     if (
@@ -216,8 +223,7 @@ def choose(
     samples, limit = x.shape[0], plan.scratch_limit
     fitting = [tiling for tiling in tilings if 16 * tiling.tile_bytes + tiling.weight_bytes <= limit]
     best = min(fitting, key=lambda tiling: tiling.cycles(samples, new_weights), default=None)
-    direct = groups.cycles(samples * math.prod(sizes[1]), math.prod(map(len, taps_in_use(window))), x.dtype)
-    return best if best and best.cycles(samples, new_weights) < 0.85 * direct else None
+    return best if best and best.cycles(samples, new_weights) < 0.85 * rival else None
 
 
 class _Transformed:

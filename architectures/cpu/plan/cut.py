@@ -128,9 +128,9 @@ class Cut:
         self, total: Number, piece: int, part: int = 0, parts: int = 1
     ) -> Iterator[tuple[Number, Number]]:
         """A loop at replay over the start and length of each piece, or of every `parts`-th."""
-        if isinstance(total, int) and total <= piece:
-            if total and not part:
-                yield 0, total
+        if isinstance(total, int) and total <= piece * parts:
+            if total > part * piece:
+                yield part * piece, min(total - part * piece, piece)
             return
         words, variable = self._code.words, Variable.LOOPS + 2 * self._loops
         arguments = [variable, part * piece, total, piece, parts * piece]

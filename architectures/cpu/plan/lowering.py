@@ -96,7 +96,10 @@ class Plan:
         by_rows = [access.tensor.storage for access in stage.accesses if access.by_rows]
         # `map` leaves out the rows past the end of its input, so there it takes proof that rows are samples.
         follows_batch = any(s.by_sample if self.streams else s.home is Home.TEMPORARY for s in by_rows)
-        if follows_batch and stage.multiple == 1 and self.batch and stage.units % self.batch == 0:
+        divides = self.batch and (
+            stage.units == self.batch if stage.multiple > 1 else stage.units % self.batch == 0
+        )
+        if follows_batch and self.batch and divides:
             stage.by_sample, stage.scale = True, stage.units // self.batch
             for storage in by_rows:
                 storage.by_sample = storage.home is not Home.FIXED

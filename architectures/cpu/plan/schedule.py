@@ -43,7 +43,7 @@ class Needs:
         grain = min(-(-stage.grain // stage.scale), units)
         tensors = {access.tensor for access in stage.accesses if access.by_rows}
         footprint = sum(tensor.nbytes for tensor in tensors) / units + stage.scratch * stage.scale
-        most_slabs = min(stage.most_slabs, units // grain)
+        most_slabs = min(stage.most_slabs, -(-units // grain) if stage.multiple == grain else units // grain)
         # Small stages on the weights come many to a phase, and even out better in small pieces.
         task_cycles = TASK_CYCLES / (1 if stage.by_sample or stage.partial else 4)
         return cls(
@@ -65,14 +65,15 @@ class Needs:
             min(self.most_slabs, other.most_slabs),
             max(self.footprint, other.footprint),
             max(self.scratch, other.scratch),
-            self.multiple,
+            max(self.multiple, other.multiple),
             self.task_cycles,
         )
 
     @property
     def slabs(self) -> int:
         most = min(self.most_slabs, self.cycles / self.task_cycles, MOST_SLABS)
-        return self.units if self.units <= most else _floor_power_of_two(most)
+        blocks = -(-self.units // self.multiple)
+        return blocks if blocks <= most else _floor_power_of_two(most)
 
     @property
     def lacks_slabs(self) -> bool:
@@ -117,14 +118,15 @@ class Chain:
         """Where the slabs start, and where the last ends."""
         units, slabs = self.needs.units, self.needs.slabs
         multiple = max(self.needs.multiple, 16 if units >= 256 * slabs else 2 if units >= 16 * slabs else 1)
-        return [slab * units // slabs // multiple * multiple for slab in range(slabs)] + [units]
+        blocks = -(-units // multiple)
+        return [slab * blocks // slabs * multiple for slab in range(slabs)] + [units]
 
     def chunk(self, scratch_limit: float) -> int:
         """The most units in a chunk."""
         needs, longest = self.needs, max(b - a for a, b in itertools.pairwise(self.bounds()))
         wanted = max(needs.grain, int(_CHUNK_BYTES / needs.footprint)) if needs.footprint else longest
         chunk = -(-longest // max(longest // wanted, 1))
-        if 24 < chunk < longest:
+        if 24 < chunk < longest and needs.multiple == 1:
             chunk += -chunk % (48 if chunk > 512 else 6)  # whole tiles and vectors
         chunk = round_up(chunk, needs.multiple)
         return max(1, int(min(chunk, longest, scratch_limit / max(needs.scratch, 1))))

@@ -27,14 +27,6 @@ def _cross_entropy(y: Value, target: Value) -> tuple[Value, Value]:
 
 
 @emitted
-def spread_weights(e: Emitter, *, spread: Reals, weights: Reals, rows: Int, width: Int) -> None:
-    """Repeat each weight `width` times. This writes up to a vector past the end."""
-    for row in e.range(rows):
-        for start in e.range(width, step=e.lanes):
-            spread[e.whole(row * width + start)] = weights[row]
-
-
-@emitted
 def loss(
     e: Emitter,
     name: str,

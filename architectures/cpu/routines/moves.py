@@ -69,6 +69,14 @@ def fill(e: Emitter, *, y: Reals, n: Int, value: Real) -> None:
 
 
 @emitted
+def repeat(e: Emitter, *, y: Reals, x: Reals, rows: Int, width: Int) -> None:
+    """Fill each row of y with one element of x. This writes whole vectors, so it may pass the end."""
+    for row in e.range(rows):
+        for start in e.range(width, step=e.lanes):
+            y[e.whole(row * width + start)] = x[row]
+
+
+@emitted
 def move(
     e: Emitter,
     transpose: bool,

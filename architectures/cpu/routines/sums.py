@@ -64,6 +64,13 @@ def add_slabs(
         total[at] = added.value
 
 
+@emitted
+def add_lanes(e: Emitter, *, total: Reals, vectors: Reals, n: Int, continues: Int) -> None:
+    start_accumulating(e, total, n, continues)
+    for index in e.range(n):
+        total[index] += vectors[e.whole(index * e.lanes)].across()
+
+
 def take(x: Pointer, at: Lanes) -> Value:
     """Read what another core wrote, and clear it.
 

@@ -6,6 +6,7 @@ make it a matrix or its transpose, and pixel and tap offsets make it a convoluti
 
 import itertools
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
 
 from ..native.emitter import Emitter, Variable
 from ..native.host import VectorUnit
@@ -17,6 +18,15 @@ _DEPTH_TO_FETCH_RESULTS = 128
 _MOST_FETCHES = 96  # more at once would only wait for one another
 
 Cells = Sequence[tuple[Variable, Value, Lanes]]  # a result, the offset of its row, and its columns
+
+
+class Form(Enum):
+    """What the lanes of a vector stand for, and so how the operands are read."""
+
+    BROADCAST = auto()  # columns: one element of a, times a vector of b
+    LANEWISE = auto()  # columns that each read a[... + j], which is a depthwise convolution
+    SAMPLES = auto()  # samples: one vector of a, times an element of b for each vector of columns
+    SAMPLE_SUMS = auto()  # the same, times a vector of b
 
 
 def widest_panel(unit: VectorUnit) -> int:
@@ -74,7 +84,7 @@ def multiply(
     e: Emitter,
     vectors: int,
     ragged: bool,
-    lanewise: bool,
+    form: Form,
     *,
     c: Reals,
     c_rows: Ints,
@@ -108,10 +118,9 @@ def multiply(
 ) -> None:
     """c[c_rows[i] + j] = finish(bias[j] + the sum over k of a[a_rows[i] + a_depth[k]] * b[k, j])
 
-    Columns come in panels of `vectors`, the last vector having `last_lanes` if `ragged`. With `lanewise`,
-    column j reads a[... + j] instead, which is a depthwise convolution. A caller that cuts the depth itself
-    says how much of it comes before and after. All this is done `batch` times, a step further each time.
-    Meanwhile, `ahead_lines` cache lines of the matrix that is needed next are fetched, a few with each tile.
+    Columns come in panels of `vectors`, the last vector having `last_lanes` if `ragged`. A caller that cuts
+    the depth itself says how much of it comes before and after. All this is done `batch` times, a step
+    further each time. Meanwhile, `ahead_lines` cache lines of the matrix that is needed next are fetched.
     """
     heights = tile_heights(e.unit, vectors)
     fetch_some = _fetching(e, ahead, ahead_width, ahead_pitch, ahead_lines, rows // heights[0] * panels)
@@ -119,11 +128,19 @@ def multiply(
     if ragged:
         lanes[-1] = e.partial(last_lanes, (vectors - 1) * e.lanes)
 
+    def read_left(place: Pointer) -> list[Value]:
+        if form is Form.LANEWISE:
+            return [place[at] for at in lanes]
+        return [place[0 if form is Form.BROADCAST else e.whole()]] * vectors
+
+    def read_right(place: Pointer) -> list[Value]:
+        return [place[v if form is Form.SAMPLES else at] for v, at in enumerate(lanes)]
+
     def tile(height: int, item: Value, top: Value, panel: Value, start: Value, stop: Value) -> None:
         column = item * c_step + panel * (vectors * e.lanes)
         # Rows past the end repeat the last one, and store the same values in the same place.
         picks = [at_most(top + i, rows - 1) if i else top for i in range(height)]
-        starts = [a + a_rows[pick] + (column if lanewise else item * a_step) for pick in picks]
+        starts = [a + a_rows[pick] + (column if form is Form.LANEWISE else item * a_step) for pick in picks]
         with e.when(stop - start >= _DEPTH_TO_FETCH_RESULTS):
             for pick, at in itertools.product(picks, lanes):
                 (c + c_rows[pick] + column + at.start).prefetch()
@@ -134,11 +151,9 @@ def multiply(
         sums = [[e.variable(variable.value) for variable in initial] for _ in picks]
         place = e.variable(item * b_step + panel * b_panel + start * b_pitch)
         for k in e.range(stop, start):
-            offset, right = a_depth[k], [(b + place.value)[at] for at in lanes]
+            offset, right = a_depth[k], read_right(b + place.value)
             for row, row_start in zip(sums, starts, strict=True):
-                left = (
-                    [(row_start + offset)[at] for at in lanes] if lanewise else [row_start[offset]] * vectors
-                )
+                left = read_left(row_start + offset)
                 for total, x, w in zip(row, left, right, strict=True):
                     total.value = fma(x, w, total.value)
             place.value += b_pitch

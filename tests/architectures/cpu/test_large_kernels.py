@@ -102,6 +102,8 @@ def check_convolution(batch, channels, filters, window, dtype, bound=None, **wor
 
 
 DIRECT = {
+    "samples in the lanes": (70, 5, 3, Window((9, 12), (3, 4), (2, 1), 2)),
+    "samples in the lanes, grouped": (150, 6, 12, Window((2, 21), 5, 1, 2, groups=3)),
     "one sample": (1, 40, 90, Window((37, 41), 3, 2, 1)),
     "few channels": (33, 3, 20, Window((19, 23), 5, 1, "same")),
     "pointwise": (3, 100, 150, Window((30, 31), 1)),

@@ -52,6 +52,11 @@ NETS = {
             Flatten(),
         ],
     ),
+    "narrow": (
+        (2, 12, 12),
+        75,
+        [Conv(3, 3, activation="relu"), BatchNorm(), Conv(5, 3, 2, activation="relu"), Conv(2, 2), Flatten()],
+    ),
     "one sample": (
         (20, 40, 40),
         1,
