@@ -111,7 +111,7 @@ def main() -> None:
     )
     parser.add_argument("--cap", type=parse_memory, default="400M", help="of which events get a quarter")
     parser.add_argument("--format", choices=["root", "parquet", "csv"], default="root")
-    parser.add_argument("--epochs", type=int, default=2)
+    parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--scored-rows", type=int, default=SCORED_ROWS)
     parser.add_argument("--folder", help="where the files go for the length of the run")
     options = parser.parse_args()

@@ -1,5 +1,6 @@
 """The `dnn` command. Nothing heavy is imported until the arguments have been read."""
 
+import io
 import os
 import sys
 import time
@@ -16,6 +17,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(build_parser().parse_args(arguments))
     command = options.pop("command")
     communicator: Any = None
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name need not fit the terminal's encoding
     try:
         from . import commands
 

@@ -15,6 +15,7 @@ from .parts import Part, Scratch, join, take
 from .pipeline import Events, Variable
 
 MAX_STRATA = 1000
+BLOCKS_PER_BUFFER = 128  # so that a shuffle window, which is half of it, mixes 64 places in the data
 COPIES = 4  # of events in memory: as read, split, prepared for the net, and room to work
 
 
@@ -66,6 +67,11 @@ class Dataset:
         self._rng = np.random.default_rng([split.seed, team.rank])
 
     @property
+    def buffer_size(self) -> int:
+        """The bytes of streamed events that training holds at a time. More would not train faster."""
+        return min(self._memory // 2, 1 << 27)
+
+    @property
     def streamed(self) -> bool:
         return self._scratch is not None
 
@@ -93,7 +99,9 @@ class Dataset:
             raise ValueError(f"{sum(self.sizes)} events are too few for training, validation and test")
 
     def _spill(self, held: list[Events]) -> None:
-        self._scratch = self._scratch or Scratch(self._folder)
+        self._scratch = self._scratch or Scratch(
+            self._folder, max(self.buffer_size // BLOCKS_PER_BUFFER, 1 << 12)
+        )
         while held:
             events = held.pop(0)
             values, strata = np.unique(events[1][:, 0], return_inverse=True)

@@ -120,7 +120,8 @@ class EventReader:
                 if len(longer := np.flatnonzero(~np.isnan(part[size:]).all(axis=0))):
                     place = self._place(chunk, rows, longer[0])
                     raise ValueError(
-                        f"{place}: {variable.expression!r} has more than the {size} values expected"
+                        f"{place}: {variable.expression!r} has more than the {size} values expected; "
+                        f"choose elements, as in {variable.expression}[0]"
                     )
                 part = part[:size]
             matrix[first : first + len(part)] = part

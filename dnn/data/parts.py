@@ -10,13 +10,12 @@ import numpy as np
 
 from .pipeline import Events
 
-BLOCK_BYTES = 1 << 17  # small, so that a shuffle window draws on hundreds of places in the data
-
 
 class Scratch:
     """Decoded events on disk. The file has no name, so it goes with the process however that ends."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, block_bytes: int) -> None:
+        self.block_bytes = block_bytes
         self._folder, self._lock = folder, threading.Lock()
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
 
@@ -59,7 +58,7 @@ class Part:
             self._blocks.append(lambda: events)
             self.block_sizes.append(len(events[0]))
             return
-        step = max(1, BLOCK_BYTES // max(1, events[0][:1].nbytes))
+        step = max(1, scratch.block_bytes // max(1, events[0][:1].nbytes))
         for first in range(0, len(events[0]), step):
             block = take(events, slice(first, first + step))
             self._blocks.append(scratch.store(block))

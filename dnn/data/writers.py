@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from ..formats import atomic_write
-from .tables.text_layout import is_number
 
 TREE = "scores"
 TEXT_SUFFIXES = {".csv": ",", ".tsv": "\t"}
+
+_FORMULA = re.compile(r"(?![-+][\d.,]+(?:[eE][-+]?\d+)?\Z)(?:\s*[-+=@]|[\t\r])")
 
 Columns = dict[str, np.ndarray]
 
@@ -27,7 +28,7 @@ def write_table(path: Path, chunks: Iterable[Columns]) -> None:
 
 def _inert(cell: str) -> str:
     """Text that a spreadsheet would run as a formula, behind the apostrophe that keeps it text."""
-    return f"'{cell}" if re.match(r"\s*[-+=@]|[\t\r]", cell) and not is_number(cell) else cell
+    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def _copy(db: Any, columns: Columns, path: Path, options: str) -> None:

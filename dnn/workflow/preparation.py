@@ -90,13 +90,13 @@ def load(data: Dataset, sources: Sources, request: Request, choices: Choices, no
 
 
 def _call_out_leaks(data: Dataset, may_drop: bool, notes: list[str]) -> None:
-    """A feature with one value for each class is the label again, and is dropped unless it was asked for."""
+    """A copy of the label, or a serial number of events sorted by class, is dropped unless asked for."""
     most = min(LEAK_SAMPLE, 40 * LEAK_SAMPLE // total_size(data.features) + 1)
     separating, copies = _separating(data.sample(0, most), data.features)
     dropped = copies if may_drop and len(copies) < len(data.features) else []
     for feature in separating:
         verdict = (
-            "it is a copy of the label, and is left out"
+            "it is a copy of the label or a serial number, and is left out"
             if feature in dropped
             else "unless new events really have it, choose --features without it"
         )
@@ -106,7 +106,7 @@ def _call_out_leaks(data: Dataset, may_drop: bool, notes: list[str]) -> None:
 
 
 def _separating(events: Events, features: list[Variable]) -> tuple[list[Variable], list[Variable]]:
-    """The features whose classes occupy disjoint ranges, and those of them where each range is one value."""
+    """The features whose classes occupy disjoint ranges, and the labels and serial numbers among them."""
     x, y, _ = events
     labels, sizes = np.unique(y, return_counts=True)
     if len(labels) < 2 or np.sort(sizes)[-2] < LEAK_CLASS_SIZE:
@@ -116,5 +116,13 @@ def _separating(events: Events, features: list[Variable]) -> tuple[list[Variable
     disjoint = (high[:-1] < low[1:]).all(axis=0)
     owners = np.repeat(np.arange(len(features)), [feature.size or 1 for feature in features])
     separating = [features[index] for index in np.unique(owners[disjoint])]
-    copies = [features[index] for index in owners[disjoint & (low == high).all(axis=0)]]
+    copies = [
+        features[owners[column]]
+        for column in np.flatnonzero(disjoint)
+        if (low[:, column] == high[:, column]).all() or _is_serial(x[:, column])
+    ]
     return separating, [feature for feature in copies if feature.size is None]
+
+
+def _is_serial(values: np.ndarray) -> bool:
+    return not (values % 1).any() and len(np.unique(values)) == len(values)

@@ -10,7 +10,7 @@ from typing import Any
 
 from architectures import Architecture, resolve
 
-from ..data.dataset import COPIES, Dataset, Split, parse_memory
+from ..data.dataset import Dataset, Split, parse_memory
 from ..data.pipeline import total_size
 from ..data.selection import Choice
 from ..data.sources import Sources
@@ -90,7 +90,7 @@ def train(
     if validation is None:
         validation = method.validation_share(sources, test)
     split, memory = Split(validation, test, method.seed if seed is None else seed), parse_memory(memory)
-    folder = Path(scratch or Path(output or ".").resolve().parent)
+    folder = Path(scratch or (Path(output).resolve().parent if output else "."))
 
     with closing(Dataset(list(request.features), split, memory, folder, team)) as data:
         pipeline = load(data, sources, request, choices, notes)
@@ -112,7 +112,7 @@ def train(
         options["checkpoint"] = checkpoint and Checkpoint(checkpoint, resume=resume)
         started = time.perf_counter()
         try:
-            history = method.fit(net, data.sizes[0], **options, **_events(data, memory))
+            history = method.fit(net, data.sizes[0], **options, **_events(data))
         except TrainingDiverged:
             if checkpoint:  # resuming would only diverge again
                 checkpoint.unlink(missing_ok=True)
@@ -154,13 +154,13 @@ def _check_outputs(
     return checkpoint
 
 
-def _events(data: Dataset, memory: int) -> dict[str, Any]:
+def _events(data: Dataset) -> dict[str, Any]:
     """The arguments that give `fit` its events."""
     if data.streamed:
         return {
             "x": data.training,
             "validation": data.validation,
-            "buffer_size": min(memory // COPIES, 1 << 28),
+            "buffer_size": data.buffer_size,
         }
     x, y, weights = data.training.read(0)
     return {"x": x, "y": y, "sample_weight": weights, "validation": data.validation.read(0)}

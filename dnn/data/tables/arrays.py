@@ -3,11 +3,13 @@
 import zipfile
 import zlib
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 
-from .base import Column, SeekableTable, numbered
+from .base import Column, numbered
+from .seekable import Read, SeekableTable
 
 
 class ArrayTable(SeekableTable):
@@ -43,10 +45,10 @@ class ArrayTable(SeekableTable):
         parts = list(stored.T) if stored.ndim == 2 else [stored]
         return dict(zip(numbered(len(parts)), parts, strict=True))
 
-    def count(self) -> int:
-        return self._rows
+    def reading(self, names: Sequence[str]) -> nullcontext[tuple[Read, Sequence[int]]]:
+        return nullcontext((self._read, ()))
 
-    def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, np.ndarray]:
+    def _read(self, names: Sequence[str], start: int, stop: int) -> dict[str, np.ndarray]:
         arrays = dict(zip(self.columns, self._arrays().values(), strict=True))
         return {name: _copied(arrays[name][start:stop]) for name in names}
 

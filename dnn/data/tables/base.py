@@ -1,15 +1,13 @@
 """What every kind of file offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from math import prod
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-CHUNK_VALUES = 1 << 20
 CHUNK_ROWS = 1 << 17
 
 
@@ -76,28 +74,6 @@ class Table(ABC):
     def rename(self, names: Sequence[str]) -> None:
         """Give new names to the columns of a file that has no header, or is hand-written."""
         self.columns = dict(zip(names, self.columns.values(), strict=True))
-
-    def chunk_rows(self, names: Sequence[str]) -> int:
-        values = sum(prod(self.columns[name].shape) for name in names)
-        return min(CHUNK_ROWS, max(1, CHUNK_VALUES // max(1, values)))
-
-
-class SeekableTable(Table):
-    """A table that can read any range of rows."""
-
-    @abstractmethod
-    def read(self, names: Sequence[str], start: int, stop: int) -> Mapping[str, np.ndarray]: ...
-
-    def chunks(
-        self, names: Sequence[str], start: int = 0, stop: int | None = None, text: Collection[str] = ()
-    ) -> Iterator[Chunk]:
-        for name in names:
-            if self.columns[name].kind == "unreadable":
-                raise ValueError(f"{self.label}: column {name!r} holds neither numbers nor text")
-        stop, step = self.count() if stop is None else stop, self.chunk_rows(names)
-        for first in range(start, stop, step):
-            last = min(first + step, stop)
-            yield Chunk(first, last - first, dict(self.read(names, first, last)) if names else {})
 
 
 def numbered(count: int) -> list[str]:

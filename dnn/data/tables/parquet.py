@@ -1,15 +1,20 @@
 """Parquet files, through DuckDB."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .base import Column, SeekableTable, padded
+from .base import Column, padded
 from .duck import connect, filled, literal_path
+from .seekable import Read, SeekableTable, Values
 
 _SCAN = "read_parquet($path, hive_partitioning = false)"
+_GROUPS = "SELECT row_group_num_rows FROM parquet_metadata($path) WHERE column_id = 0 ORDER BY row_group_id"
 _NATIVE = {"boolean", "float", "double"} | {
     sign + size for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint")
 }
@@ -44,16 +49,20 @@ class ParquetTable(SeekableTable):
         rows = self._array(db, name, 0, 1000)
         return Column("number", rows.shape[1:], ragged=bool(np.isnan(rows).any()))
 
-    def count(self) -> int:
-        return self._rows
-
-    def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, np.ndarray]:
-        scalars = [name for name in names if not self.columns[name].shape]
+    @contextmanager
+    def reading(self, names: Sequence[str]) -> Iterator[tuple[Read, Sequence[int]]]:
         with connect(self.path) as db:
-            values = {name: self._array(db, name, start, stop) for name in names if name not in scalars}
-            if scalars:
-                selections = [self._selections[name][1] for name in scalars]
-                values.update(zip(scalars, self._fetch(db, selections, start, stop), strict=True))
+            db.execute("SET parquet_metadata_cache = true")
+            yield (
+                partial(self._read, db),
+                [0, *accumulate(rows for (rows,) in db.execute(_GROUPS, self._file).fetchall())],
+            )
+
+    def _read(self, db: Any, names: Sequence[str], start: int, stop: int) -> Values:
+        values = {name: self._array(db, name, start, stop) for name in names if self.columns[name].shape}
+        if scalars := [name for name in names if name not in values]:
+            selections = [self._selections[name][1] for name in scalars]
+            values.update(zip(scalars, self._fetch(db, selections, start, stop), strict=True))
         return values
 
     def _array(self, db: Any, name: str, start: int, stop: int) -> np.ndarray:

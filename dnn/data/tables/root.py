@@ -11,7 +11,8 @@ import uproot
 
 from architectures.interface.names import choose
 
-from .base import Column, SeekableTable, padded
+from .base import Column, padded
+from .seekable import Read, SeekableTable, Values
 
 _TABLES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 
@@ -21,7 +22,7 @@ class RootTable(SeekableTable):
 
     def __init__(self, path: Path, tree: str | None) -> None:
         super().__init__(path)
-        with self._opened() as file:
+        with self._opened() as file, self._blamed():
             classes = file.classnames(cycle=False)
         trees = [name for name, kind in classes.items() if kind in _TABLES]
         if not trees:
@@ -30,7 +31,7 @@ class RootTable(SeekableTable):
             raise ValueError(f"{path} holds {', '.join(trees)}; name one, as in {path}:{trees[0]}")
         self._name = choose(f"tree in {path}:", tree or trees[0], trees)
         self.label = f"{path}:{self._name}"
-        with self._opened() as file:
+        with self._opened() as file, self._blamed():
             table = file[self._name]
             self._rows = int(table.num_entries)
             self._paths = self._leaves(table)
@@ -40,14 +41,20 @@ class RootTable(SeekableTable):
     def _opened(self) -> Iterator[Any]:
         # An open file, unlike a name, cannot be taken for an address or for `file:object`.
         with self.path.open("rb") as stream:
-            try:
-                with uproot.open(stream, array_cache=None, use_threads=False) as file:
-                    yield file
-            except MemoryError:
-                raise
-            except Exception as error:  # uproot meets damage with errors of many kinds
-                cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-                raise ValueError(f"{self.label} cannot be read as a ROOT file: {cause}") from error
+            with self._blamed():
+                file = uproot.open(stream, array_cache=None, use_threads=False)
+            with file:
+                yield file
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError:
+            raise
+        except Exception as error:  # uproot meets damage with errors of many kinds
+            cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+            raise ValueError(f"{self.label} cannot be read as a ROOT file: {cause}") from error
 
     @staticmethod
     def _leaves(table: Any) -> dict[str, tuple[str, str | None]]:
@@ -80,16 +87,24 @@ class RootTable(SeekableTable):
         ragged = sample.ndim > 1 and bool(sample.size == 0 or np.isnan(sample).any())
         return Column("number", sample.shape[1:], ragged)
 
-    def count(self) -> int:
-        return self._rows
-
     def locate(self, row: int) -> str:
         return f"entry {row}"
 
-    def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, np.ndarray]:
+    @contextmanager
+    def reading(self, names: Sequence[str]) -> Iterator[tuple[Read, Sequence[int]]]:
+        def read(names: Sequence[str], start: int, stop: int) -> Values:
+            with self._blamed():
+                return {name: self._values(table, name, start, stop) for name in names}
+
         with self._opened() as file:
-            table = file[self._name]
-            return {name: self._values(table, name, start, stop) for name in names}
+            with self._blamed():
+                table = file[self._name]
+                if isinstance(table, uproot.TTree):
+                    baskets = (table[self._paths[name][0]].entry_offsets for name in names)
+                    edges = min(baskets, key=len, default=[])
+                else:
+                    edges = [cluster.num_first_entry for cluster in table.cluster_summaries]
+            yield read, edges
 
     def _values(self, table: Any, name: str, start: int, stop: int) -> np.ndarray:
         path, leaf = self._paths[name]

@@ -9,6 +9,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ... import checks
+
 SEPARATORS = "\t;|, "  # in order of preference
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "--"}
@@ -34,6 +36,7 @@ class TextOptions:
         object.__setattr__(self, "separator", separator)
         if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
             raise ValueError(f"the separator must be one character, tab or space, not {separator!r}")
+        checks.whole("skip_lines", self.skip_lines, 0)
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"the decimal mark must be '.' or ',', not {self.decimal!r}")
         try:

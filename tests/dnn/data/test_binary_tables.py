@@ -9,7 +9,7 @@ import uproot
 from dnn.data import Variable
 from dnn.data.events import EventReader, Request
 from dnn.data.selection import select, select_features
-from dnn.data.tables import base, open_tables
+from dnn.data.tables import open_tables, seekable
 from dnn.data.tables.duck import connect
 from dnn.data.writers import write_table
 
@@ -49,8 +49,10 @@ def read(table, features, **request):
 
 
 @pytest.mark.parametrize("kind", ["tree", "rntuple", "parquet", "npz", "npy"])
-def test_every_format_gives_the_same_events(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(base, "CHUNK_ROWS", 4)
+@pytest.mark.parametrize("span", [1000, 20])
+def test_every_format_gives_the_same_events(tmp_path, monkeypatch, kind, span):
+    monkeypatch.setattr(seekable, "SPAN_VALUES", span)
+    monkeypatch.setattr(seekable, "CHUNK_ROWS", 4)
     x = read(write(tmp_path, kind), "m_*, image, image[1][0] / 2", cut='name != "n3"')
     expected = np.c_[
         COLUMNS["m_a"], COLUMNS["m_b"], COLUMNS["image"].reshape(N, 6), COLUMNS["image"][:, 1, 0] / 2

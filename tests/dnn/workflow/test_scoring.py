@@ -8,7 +8,7 @@ import uproot
 
 import dnn
 from dnn.data import Pipeline, Variable
-from dnn.data.tables import base, open_tables
+from dnn.data.tables import open_tables, seekable
 from dnn.report import auc
 from tests.dnn.workflow.samples import QUICK, events, without, write_csv
 
@@ -22,7 +22,7 @@ def net():
 
 
 def test_columns_go_by_name_and_rows_keep_their_order(net, monkeypatch):
-    monkeypatch.setattr(base, "CHUNK_ROWS", 16)
+    monkeypatch.setattr(seekable, "CHUNK_ROWS", 16)
     write_csv("new.csv", {"NOISE": NEW["noise"], "extra": NEW["label"], "b": NEW["b"], "a": NEW["a"]})
     np.savez("new.npz", **NEW)
     scores = dnn.predict("m.safetensors", ["new.csv", "new.npz"])["score"]

@@ -68,7 +68,7 @@ def test_multiclass_with_weights_expressions_and_a_cut(caplog):
 def write_samples():
     data = events()
     is_signal = data.pop("label") == "signal"
-    data |= {"Type": is_signal * 1.0, "number": np.arange(2000)}
+    data |= {"Type": is_signal * 1.0, "number": np.arange(2000), "far": data["noise"] + 99 * is_signal}
     with uproot.recreate("samples.root") as file:
         for tree, rows in (("sig", is_signal), ("bkg", ~is_signal)):
             file.mktree(tree, {name: values[rows] for name, values in data.items()})
@@ -78,9 +78,9 @@ def write_samples():
 def test_features_that_give_the_label_away(caplog):
     samples = write_samples()
     trained = dnn.train(**samples, **QUICK)
-    assert trained.net.pipeline.feature_names == ["a", "b", "noise", "number"]
+    assert trained.net.pipeline.feature_names == ["a", "b", "noise", "far"]
     assert "'Type' alone separates the classes perfectly; it is a copy" in caplog.text
-    assert "'number' alone separates the classes perfectly; unless" in caplog.text
+    assert "'far' alone separates the classes perfectly; unless" in caplog.text
     assert dnn.evaluate(trained.net, **samples).metrics["auc"] > 0.95
     assert dnn.train(**samples, features="a,Type", **QUICK).net.pipeline.feature_names == ["a", "Type"]
 
