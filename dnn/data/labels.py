@@ -1,5 +1,6 @@
 """From the values of a target column to a task and its classes."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from unicodedata import normalize
@@ -32,15 +33,19 @@ class LabelCensus:
         """`class_names` stand for the labels 0, 1 and so on."""
         self.name, self._class_names = name, class_names
         self._stored: dict[str, float] = {}
+        self._counts: Counter[str] = Counter()
         self._is_text = False
 
     def store(self, y: np.ndarray) -> np.ndarray:
         if y.dtype != object:
             if len(self._stored) <= MAX_CLASSES:
-                self._stored |= {label_text(value): value for value in np.unique(y)[: MAX_CLASSES + 1]}
+                values, counts = (part[: MAX_CLASSES + 1] for part in np.unique(y, return_counts=True))
+                self._stored |= dict(zip(map(label_text, values), values, strict=True))
+                self._counts.update(dict(zip(map(label_text, values), counts, strict=True)))
             return y
         self._is_text = True
-        for label in dict.fromkeys(y):
+        self._counts.update(y)
+        for label in self._counts:
             self._stored.setdefault(label, len(self._stored))
         if len(self._stored) > MAX_CLASSES:
             raise ValueError(
@@ -50,7 +55,8 @@ class LabelCensus:
 
     def conclude(self, task: str | None, signal: str | None, team: Team) -> Outcome:
         """Settle the task, unless it is given, and the order of the classes."""
-        labels = sorted({label for labels in team.gather(list(self._stored)) for label in labels})
+        counts = sum(team.gather(self._counts), Counter[str]())
+        labels = sorted(counts)
         is_text = any(team.gather(self._is_text))
         if len(labels) < 2:
             only = self._class_names[int(labels[0])] if self._class_names else labels[0]
@@ -62,6 +68,11 @@ class LabelCensus:
             if task == "regression" or (task is None and not countable):
                 return Outcome("regression", (), lambda y: y)
         self._check(labels, task)
+        if task is None and len(labels) > 2 and (lone := [label for label in labels if counts[label] == 1]):
+            raise ValueError(
+                f"the target {self.name!r} is {lone[0]!r} in one event only, too few for a class; "
+                "mend that label, leave it out with --cut, or say what is meant with --task"
+            )
         task = task or ("binary" if len(labels) == 2 else "multiclass")
         if signal is not None and (task != "binary" or signal not in labels):
             raise ValueError(

@@ -77,8 +77,8 @@ class Transform(ABC):
                 rows = apply_chain(before, rows if w.all() else rows[w != 0], np.float64)
                 self.check_width(rows[0].size)
                 values = np.ascontiguousarray(rows.reshape(len(rows), -1).T[self._selection])
-                if not np.isfinite(values).all():
-                    raise ValueError(f"cannot fit {self.name} to values that hold NaN or infinity")
+                if not np.abs(values).max() < 1e100:  # so that sums of squares stay finite
+                    raise ValueError(f"cannot fit {self.name} to NaN, infinity or values beyond 1e100")
                 summary = self._summarize(values, w[w != 0])
                 total = summary if total is None else total + summary
         parts = [part for part in (gather(total) if gather else [total]) if part is not None]

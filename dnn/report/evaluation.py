@@ -100,6 +100,8 @@ class Evaluation:
 
     @property
     def warnings(self) -> list[str]:
+        if np.isnan(self.test.merit):
+            return [f"there is no {self.merit_name}, since the events judged all have the same target"]
         limit = OVERTRAINED_BELOW / len(self.names)
         return [
             f"class {name} scores differently in training and test (Kolmogorov-Smirnov p = {p:.1g}), "

@@ -35,7 +35,8 @@ class Choices:
 def plan_reading(sources: Sources, choices: Choices, notes: list[str]) -> Request:
     """Settle the variables, from the first table's columns."""
     first = sources.tables[0]
-    if (choices.target is None) == (sources.labels is None):
+    targets = [] if choices.target is None else [variable for variable, _ in select(choices.target, first)]
+    if bool(targets) == bool(sources.labels):
         raise ValueError(
             "--signal and --background give the classes, so leave out --target"
             if sources.labels
@@ -48,7 +49,6 @@ def plan_reading(sources: Sources, choices: Choices, notes: list[str]) -> Reques
             raise ValueError(
                 f"without headers, the columns of {first.label} and {table.label} cannot be matched"
             )
-    targets = [] if choices.target is None else [variable for variable, _ in select(choices.target, first)]
     weight = select_one(choices.weight, first, "--weight")
     if choices.task is not None:
         choose("task", choices.task, TASKS)

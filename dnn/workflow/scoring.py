@@ -130,6 +130,10 @@ def evaluate(
                 f"the model needs {needed} target values for each event, not {total_size(targets)}"
             )
         own_weight = pipeline.weight if weight is None else select_one(weight, table, "--weight")
+        if weight is None and own_weight and own_weight.isidentifier() and own_weight not in table.columns:
+            raise ValueError(
+                f"{table.label} lacks the training's weight {own_weight!r}; for none, give --weight ''"
+            )
         variables = _features(net, table, features, replace(pipeline, targets=targets, weight=own_weight))
         return Request(
             variables,

@@ -90,6 +90,8 @@ def train(
     if validation is None:
         validation = method.validation_share(sources, test)
     split, memory = Split(validation, test, method.seed if seed is None else seed), parse_memory(memory)
+    if scratch is not None and not Path(scratch).is_dir():
+        raise NotADirectoryError(f"there is no folder {scratch} for --scratch")
     folder = Path(scratch or (Path(output).resolve().parent if output else "."))
 
     with closing(Dataset(list(request.features), split, memory, folder, team)) as data:

@@ -42,7 +42,7 @@ def test_a_split_is_stratified_shuffled_and_loses_nothing(tmp_path, memory):
     ],
 )
 def test_the_task_follows_from_the_target(values, options, task, classes):
-    census = LabelCensus("y")
+    census, values = LabelCensus("y"), [*values] * 2
     stored = census.store(
         np.array(values, object) if isinstance(values[0], str) else np.c_[values].astype(float)
     )
@@ -52,7 +52,10 @@ def test_the_task_follows_from_the_target(values, options, task, classes):
         assert [classes[index] for index in outcome.convert(stored)] == list(map(str, values))
 
 
-@pytest.mark.parametrize(("labels", "message"), [("aa", "nothing to learn"), ("gGh", "spell them alike")])
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [("aa", "nothing to learn"), ("gGh", "spell them alike"), ("gghhj", "'j' in one event only")],
+)
 def test_doubtful_labels_are_refused(labels, message):
     census = LabelCensus("y")
     census.store(np.array(list(labels), object))
