@@ -26,7 +26,7 @@ def transposed(plan: Plan, w: Tensor) -> Weights:
 
 
 class _Left:
-    """A left operand's chunk. Rows a power of two apart crowd into few sets of the caches, so it may be copied."""
+    """A left operand's chunk, copied if rows a power of two apart would crowd into few cache sets."""
 
     def __init__(self, plan: Plan, x: Tensor, columns: int) -> None:
         self.x, padded = x, x.width + ALIGNMENT // x.dtype.itemsize
@@ -136,7 +136,7 @@ def TransposeMultiply(plan: Plan, y: Tensor, a: Tensor, b: Tensor) -> None:
         blas.multiply(plan, y, a, b, transpose_a=True)
     elif y.width == 1:  # its transpose is the same memory, and fills the lanes
         sum_outer_products(plan, y.view(1, y.size), b, a)
-    elif cycles_of(y.width, a.rows, y.rows, y.dtype) + 4 * y.size < 0.6 * cycles_of(
+    elif cycles_of(y.width, a.rows, y.rows, y.dtype) + y.size < 0.6 * cycles_of(
         y.rows, a.rows, y.width, y.dtype
     ):
         turned = plan.temporary(y.dtype, y.width, y.rows)

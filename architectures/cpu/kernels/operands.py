@@ -74,7 +74,7 @@ class Ahead(NamedTuple):
     """A matrix to fetch into the cache while a product runs."""
 
     start: Address
-    rows: int
+    rows: Number
     width: int
     pitch: int
 
@@ -104,10 +104,9 @@ class Right:
         row += self.skip
         return self.start + (column * self.pitch + row if self.transposed else row * self.pitch + column)
 
-    def block(self, row: Number, column: Number, rows: int, columns: int) -> Ahead:
-        return Ahead(
-            self.at(row, column), *((columns, rows) if self.transposed else (rows, columns)), self.pitch
-        )
+    def block(self, row: Number, column: Number, rows: Number, most_rows: int, columns: int) -> Ahead:
+        shape = (columns, most_rows) if self.transposed else (rows, columns)
+        return Ahead(self.at(row, column), shape[0], shape[1], self.pitch)
 
     def needs_packing(self, rows: int, lanes: int) -> bool:
         """Whether to copy each block before `rows` rows use it: to transpose it, align it or gather it."""

@@ -124,14 +124,12 @@ class Product:
                     cut.call(
                         moves.move, self.dtype, b.transposed, y=packed, x=b.at(top, left), count=1, **layout
                     )
+                    fetch = ahead
                     if count > 1 or index + 1 < len(runs):
-                        fetch: Ahead | None = b.block(top, left + panel.width, block, panel.width)
-                    else:
-                        fetch = (
-                            ahead
-                            if top == 0
-                            else b.block(top + block, panels[0].start, block, panels[0].width)
-                        )
+                        fetch = b.block(top, left + panel.width, length, block, panel.width)
+                    elif isinstance(self.depth, int) and self.depth > block:
+                        fetch = b.block(top + block, panels[0].start, block, block, panels[0].width)
+
                     self._tiles(
                         cut,
                         panel,

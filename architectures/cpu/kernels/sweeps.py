@@ -56,7 +56,7 @@ class Padded:
         self.scratch = 0 if self.extents == self.shape else self.size * x.dtype.itemsize
 
     def place(self, cut: Cut, source: Address, samples: Number, most_samples: int, lanes: int = 1) -> Address:
-        """Pad samples whose every element is `lanes` wide, and say where the first has its coordinate zero."""
+        """Pad samples whose elements are `lanes` wide, and say where the first has its coordinate zero."""
         if not self.scratch:
             return source
 

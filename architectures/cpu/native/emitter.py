@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import ir
 
 from . import host
-from .values import ADDRESS, DOUBLE, FLOAT, INT32, INT64, VOID, Lanes, Pointer, Value, as_type, at_most, call
+from .values import ADDRESS, DOUBLE, FLOAT, INT32, INT64, Lanes, Pointer, Value, as_type, at_most
 
 
 class Variable:
@@ -60,11 +60,6 @@ class Emitter:
         slot = self._prologue.alloca(kind, count)
         slot.type = ADDRESS
         return slot
-
-    def fence(self) -> None:
-        """Finish what `Pointer.publish` began. Elsewhere than on x86, the barrier between phases does."""
-        if host.processor().is_x86:
-            call(self.builder, "llvm.x86.sse.sfence", VOID)
 
     def when(self, condition: Value) -> contextlib.AbstractContextManager[Any]:
         return self.builder.if_then(condition.ir)

@@ -227,7 +227,7 @@ class Pointer:
             call(self.builder, name, VOID, stored, place, INT32(self._alignment), mask.ir)
 
     def publish(self, index: Lanes, value: Value) -> None:
-        """Store an aligned vector past the caches, for other cores to read after `Emitter.fence`.
+        """Store an aligned vector past the caches, for other cores to read in a later phase.
 
         Between chiplets, overwriting a line that another core has read costs several times as much.
         """
@@ -237,9 +237,11 @@ class Pointer:
         store = self.builder.store(value.ir, (self + index.start).ir, align=index.count * self._alignment)
         store.set_metadata("nontemporal", self.builder.module.add_metadata([INT32(1)]))
 
-    def prefetch(self, level: int = 1) -> None:
+    def prefetch(self, level: int = 1, to_write: bool = False) -> None:
         """Ask for this cache line. The address need not be valid."""
-        call(self.builder, "llvm.prefetch.p0", VOID, self.ir, INT32(0), INT32(4 - level), INT32(1))
+        call(
+            self.builder, "llvm.prefetch.p0", VOID, self.ir, INT32(int(to_write)), INT32(4 - level), INT32(1)
+        )
 
     @property
     def _alignment(self) -> int:

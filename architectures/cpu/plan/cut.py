@@ -38,7 +38,7 @@ class Code:
 
 @dataclass(frozen=True)
 class Setting:
-    """What the stages of one task share. With no `chunk`, each takes all its units at once."""
+    """What the stages of one task share. With no `chunk`, each takes its share of all its units at once."""
 
     places: dict[Storage, Number]
     is_parallel: bool
@@ -47,6 +47,7 @@ class Setting:
     scratch_start: int = 0
     part: int = 0
     parts: int = 1
+    share: tuple[int, int] | None = None  # the first unit and the count
 
 
 class Cut:
@@ -61,9 +62,10 @@ class Cut:
         self._shared: dict[int, Address] = {}
         self.part, self.parts, self.is_parallel = setting.part, setting.parts, setting.is_parallel
         self.upcoming = upcoming  # the cold weights of a later stage
-        self.size = stage.units if chunk is None else chunk * stage.scale
-        self.first: Number = 0 if chunk is None else Affine.of(Variable.FIRST) * stage.scale
-        self.count: Number = stage.units if chunk is None else Affine.of(Variable.COUNT) * stage.scale
+        first, count = setting.share or (0, stage.units)
+        self.size = count if chunk is None else chunk * stage.scale
+        self.first: Number = first if chunk is None else Affine.of(Variable.FIRST) * stage.scale
+        self.count: Number = count if chunk is None else Affine.of(Variable.COUNT) * stage.scale
         # Not zero when an earlier chunk has already written to the slab's accumulator.
         self.continues: Number = 0 if chunk is None else Affine.of(Variable.CONTINUES)
 

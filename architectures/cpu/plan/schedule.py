@@ -114,9 +114,9 @@ class Chain:
     def cycles(self) -> float:
         return sum(stage.cycles for stage in self.stages)
 
-    def bounds(self) -> list[int]:
+    def bounds(self, slabs: int | None = None) -> list[int]:
         """Where the slabs start, and where the last ends."""
-        units, slabs = self.needs.units, self.needs.slabs
+        units, slabs = self.needs.units, slabs or self.needs.slabs
         multiple = max(self.needs.multiple, 16 if units >= 256 * slabs else 2 if units >= 16 * slabs else 1)
         blocks = -(-units // multiple)
         return [slab * blocks // slabs * multiple for slab in range(slabs)] + [units]

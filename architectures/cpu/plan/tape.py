@@ -23,7 +23,9 @@ _BASES: dict[Home, Number] = {
 
 
 _BARRIER_CYCLES = 2500
-_EXCHANGE_CYCLES_PER_BYTE = 0.8  # of a gradient, on its way to one thread and back as weights
+# What it costs, by the byte, for a gradient to reach one thread and come back as weights: least where each
+# thread has its own accumulator.
+_SLAB_EXCHANGE_CYCLES, _SHARED_EXCHANGE_CYCLES = 0.3, 0.9
 _CACHED_WEIGHT_BYTES = 2 << 20  # beyond which one thread would have to fetch them from afar as well
 _UNSHARED_BYTES = 16 << 20
 
@@ -108,26 +110,18 @@ class Tape:
             most = max(most, min(self._threads, sum(tasks), int(cycles / TASK_CYCLES)))
             longest = max(chain.cycles / count for chain, count in zip(phase, tasks, strict=True))
             together += max(cycles / self._threads, longest) + _BARRIER_CYCLES
-            exchanged += sum(
-                stage.partial.tensor.nbytes for chain in phase for stage in chain.stages if stage.partial
-            )
-        together += _EXCHANGE_CYCLES_PER_BYTE * min(exchanged, _CACHED_WEIGHT_BYTES)
+            for chain in phase:
+                nbytes = sum(stage.partial.tensor.nbytes for stage in chain.stages if stage.partial)
+                cached, exchanged = max(min(nbytes, _CACHED_WEIGHT_BYTES - exchanged), 0), exchanged + nbytes
+                together += cached * (
+                    _SLAB_EXCHANGE_CYCLES if chain.needs.slabs > 1 else _SHARED_EXCHANGE_CYCLES
+                )
         return most if together < 0.95 * self.cycles else 1
 
     def _write_phase(self, chains: list[Chain]) -> None:
-        # Small chains are dealt into one task for each thread, the largest first.
-        hands: list[list[Chain]] = [[] for _ in range(self._threads)]
-        small = [
-            chain
-            for chain in chains
-            if chain.is_one_task and (len(chain.stages) > 1 or chain.cycles < TASK_CYCLES)
-        ]
-        cycles = sum(chain.cycles for chain in chains)
-        for chain in sorted(small, key=lambda chain: -chain.cycles):
-            open_hands = hands[: 1 + int(cycles / _BARRIER_CYCLES)]
-            min(open_hands, key=lambda hand: sum(held.cycles + 100 for held in hand)).append(chain)
+        small = [chain for chain in chains if self._is_small(chain)]
         lists = [self._write_chain(chain) for chain in chains if chain not in small]
-        dealt = [self._write_hand(hand) for hand in hands] if small else []
+        dealt = self._deal(small, sum(chain.cycles for chain in chains)) if small else []
         ranked = []
         for number, tasks in enumerate([dealt, *lists]):
             # Each thread's share of the list then holds the same rows of every chain.
@@ -147,9 +141,29 @@ class Tape:
             stage.emit(Cut(self._code, stage, setting, upcoming))
         return start, len(self._code.words)
 
-    def _write_hand(self, chains: list[Chain]) -> list[int]:
-        stages = [stage for chain in chains for stage in chain.stages]
-        return [*self._write_stages(stages, Setting(self._places, self._threads > 1)), 0, 1, 1, 0, False]
+    def _is_small(self, chain: Chain) -> bool:
+        if chain.is_one_task:
+            return len(chain.stages) > 1 or chain.cycles < TASK_CYCLES
+        is_plain = not (chain.by_sample or chain.divided or chain.needs.scratch or chain.stages[0].partial)
+        return is_plain and chain.needs.grain == 1 and chain.cycles < 4 * TASK_CYCLES * self._threads
+
+    def _deal(self, chains: list[Chain], phase_cycles: float) -> list[list[int]]:
+        """Small chains become one task for each thread. Some are cut, and the others even out the load."""
+        hands: list[list[tuple[Chain, tuple[int, int] | None]]] = [[] for _ in range(self._threads)]
+        loads, used = [0.0] * self._threads, min(self._threads, 1 + int(phase_cycles / _BARRIER_CYCLES))
+        for chain in sorted(chains, key=lambda chain: (chain.is_one_task, -chain.cycles)):
+            pieces = min(chain.needs.slabs, used)
+            for piece, (first, last) in enumerate(itertools.pairwise(chain.bounds(pieces))):
+                hand = piece if pieces == used else min(range(used), key=loads.__getitem__)
+                hands[hand].append((chain, (first, last - first) if pieces > 1 else None))
+                loads[hand] += chain.cycles / pieces + 400 * len(chain.stages)
+        tasks = []
+        for held in hands:
+            start = len(self._code.words)
+            for chain, share in held:
+                self._write_stages(chain.stages, Setting(self._places, self._threads > 1, share=share))
+            tasks.append([start, len(self._code.words), 0, 1, 1, 0, False])
+        return tasks
 
     def _write_chain(self, chain: Chain) -> list[list[int]]:
         chunk, parts = chain.chunk(self._scratch_limit), self._parts(chain)

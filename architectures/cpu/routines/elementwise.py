@@ -3,7 +3,7 @@
 from ...interface import random
 from ..native.emitter import Emitter
 from ..native.routine import Int, Ints, Real, Reals, emitted
-from ..native.values import INT32, Pointer, Value, at_least, fma, where
+from ..native.values import INT32, Pointer, Value, at_least, at_most, fma, where
 from .functions import activate, backpropagate, exp
 
 
@@ -95,7 +95,7 @@ def dropout(
     sign_bit = -(2**31)  # flipping it turns a signed comparison into an unsigned one
     for at in e.vectors(n, _together(e)):
         for start in range(0, at.count, e.lanes):  # the load itself waits for the mask
-            (x + at.start + (start + 32 * e.lanes)).prefetch()
+            (x + at_most(at.start + (start + 32 * e.lanes), n - 1)).prefetch()
         index = e.lane_numbers(at.count) + (stream + offset + at.start).to(INT32)
         draw = _mix(_mix(index, random.ROUNDS_32) ^ (stream >> 32).to(INT32), random.ROUNDS_32)
         y[at] = where((draw ^ sign_bit) >= (threshold.to(INT32) ^ sign_bit), x[at] * scale, 0)

@@ -27,8 +27,6 @@ def _descend(
             g[at] = gradient + (reclaim - 1).to(e.real)  # adds 0, which the compiler must not know
         weight = w[at] if shrink is None else w[at] * shrink.to(e.real)
         (w.publish if publish else w.__setitem__)(at, fma(direction(at, gradient), -rate.to(e.real), weight))
-    if publish:
-        e.fence()
 
 
 def _blend(e: Emitter, state: Pointer, at: Lanes, keep: Value, new: Value) -> Value:

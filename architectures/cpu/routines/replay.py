@@ -124,6 +124,8 @@ def _claim_tasks(
                 finished.value += 1
             seen.value = _read(cursor)
         with e.when(finished.value > 0):
+            if host.processor().is_x86:  # for `Pointer.publish`; elsewhere the addition orders those stores
+                call(e.builder, "llvm.x86.sse.sfence", VOID)
             _add(run + DONE, finished.value)
         spins = e.variable(where(visit.value.equals(0), e.constant(_SPINS_BEFORE_STEALING), 0))
         with e.repeat_while(lambda: (spins.value > 0) & unfinished()):

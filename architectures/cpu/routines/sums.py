@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ..native.emitter import Emitter
 from ..native.routine import Double, Doubles, Int, Reals, emitted
-from ..native.values import DOUBLE, Lanes, Pointer, Value, fma
+from ..native.values import DOUBLE, Lanes, Pointer, Value, at_most, fma
 from .functions import sign
 
+_LINES_AT_ONCE = 128  # asked of other cores before the first is needed
 _BLOCK_ROWS = 64  # summed in registers; few enough to round little and to stay in the first cache
 
 
@@ -26,7 +27,8 @@ def column_sums(
 
             def of_row(row: Value, at: Lanes = at, top: Value = top) -> list[Value]:
                 for stream in streams:
-                    (stream + (row + _BLOCK_ROWS) * width + at.start).prefetch()
+                    # Never past the chunk: another core would have to win its rows back.
+                    (stream + at_most(row + _BLOCK_ROWS, rows - 1) * width + at.start).prefetch()
                 return terms(at, at + row * width, top)
 
             sums = [e.variable(term) for term in of_row(top)]
@@ -56,12 +58,17 @@ def add_slabs(
     e: Emitter, *, total: Reals, partials: Reals, n: Int, slabs: Int, pitch: Int, fold: Int, width: Int
 ) -> None:
     """Each slab's accumulator holds `fold` rows of `width` to add."""
-    for at in e.vectors(n):
-        added = e.variable(e.vector(0))
+    line = 64 // e.dtype.itemsize
+    for start, count in e.blocks(n, _LINES_AT_ONCE * line):
         for slab in e.range(slabs):
-            for row in e.range(fold):
-                added.value += take(partials, at + slab * pitch + row * width)
-        total[at] = added.value
+            for offset in e.range(count, step=line):
+                (partials + slab * pitch + start + offset).prefetch(to_write=True)
+        for lanes in e.vectors(count):
+            at, added = lanes + start, e.variable(e.vector(0))
+            for slab in e.range(slabs):
+                for row in e.range(fold):
+                    added.value += take(partials, at + slab * pitch + row * width)
+            total[at] = added.value
 
 
 @emitted

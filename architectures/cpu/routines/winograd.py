@@ -74,8 +74,6 @@ def to_points(
                 for point, value in _transform(left, right, (source[at] for source in sources)):
                     place = target + point * point_pitch
                     (place.publish if publish else place.__setitem__)(e.whole(at.start), value)
-    if publish:
-        e.fence()
 
 
 @emitted
