@@ -157,9 +157,12 @@ def apply_chain(
         transform.check_width(variables)
     out = np.empty((len(x), variables), dtype)
     step = max(16, BLOCK_VALUES // variables)
+    # NumPy is fast along a long contiguous axis, and a table stays in the cache for one variable's events.
+    by_variable = variables < 16 or any(isinstance(transform, Cumulative) for transform in transforms)
+    order: Any = "C" if by_variable else "F"
     with np.errstate(all="ignore"):  # NaN and infinity pass through to their own event's score
         for first in range(0, len(x), step):
-            values = np.array(x[first : first + step].reshape(-1, variables).T, np.float64, order="C")
+            values = np.array(x[first : first + step].reshape(-1, variables).T, np.float64, order=order)
             for index, transform in enumerate(reversed(transforms) if inverse else transforms):
                 if index:
                     values[...] = values.astype(dtype)

@@ -92,6 +92,15 @@ def test_a_constant_stays_finite_and_nan_stays_in_its_event(kind):
     assert np.isnan(out[1, 1])
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_subset_of_many_columns_is_as_those_columns_alone(kind):
+    x, _ = skewed()
+    wide = np.c_[np.ones((len(x), 30)), x]
+    np.testing.assert_allclose(
+        kind(columns=(30, 31, 32)).fit(wide).apply(wide)[:, 30:], kind().fit(x).apply(x)
+    )
+
+
 def test_a_pipeline_survives_its_record_and_pickling():
     x, w = skewed()
     pipeline = Pipeline(
