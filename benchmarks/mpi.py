@@ -53,10 +53,23 @@ def measure(workload: Workload, rounds: int) -> dict[str, Any]:
     return {"net": workload.name, "batch": workload.batch, "gradient_bytes": gradient.nbytes, **seconds}
 
 
+def useful_ranks(row: dict[str, Any], bandwidth: float, latency: float) -> int:
+    """The largest power of two at which a step still computes for longer than it communicates."""
+    exchanges = 1 + 2 * sum(isinstance(layer, dnn.BatchNorm) for layer in WORKLOADS[row["net"]].layers)
+
+    def computes_longer(doublings: int) -> bool:
+        waiting = 2 * row["gradient_bytes"] / bandwidth + exchanges * 2 * doublings * latency
+        return row["alone"] / 2**doublings > waiting
+
+    return 2 ** max(filter(computes_longer, range(row["batch"].bit_length())), default=0)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nets", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--bandwidth", type=float, default=10, help="of the network, in GB/s")
+    parser.add_argument("--latency", type=float, default=2, help="of the network, in microseconds")
     parser.add_argument("--json", type=Path)
     arguments = parser.parse_args()
     results = [measure(WORKLOADS[name], arguments.rounds) for name in arguments.nets]
@@ -70,12 +83,14 @@ def main() -> None:
         f"{WORLD.size} ranks, ms",
         "All-reduce, ms",
         "Gain",
+        "Estimated useful ranks",
     ]
     rows = [
         [
             *(row["net"], str(row["batch"]), figure(row["gradient_bytes"] / 1e3)),
             *(figure(row[name] * 1e3) for name in ("alone", "together", "all_reduce")),
             figure(row["alone"] / row["together"], "x"),
+            str(useful_ranks(row, arguments.bandwidth * 1e9, arguments.latency * 1e-6)),
         ]
         for row in results
     ]

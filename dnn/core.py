@@ -35,6 +35,11 @@ class State:
     optimizer: "Optimizer | None" = None
     moments: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)  # by kind, then as `weights`
 
+    def __post_init__(self) -> None:
+        for name, count in (*self.counters.items(), ("epochs", self.epochs)):
+            if checks.whole(f"the count {name!r}", count, 0) > MAX_COUNT:
+                raise ValueError(f"the count {name!r} may be at most {MAX_COUNT}")
+
 
 class Snapshot:
     """A quick copy of a core's state, which stays on the architecture."""
@@ -170,11 +175,7 @@ class Core:
         )
 
     def restore(self, state: State) -> None:
-        counts = [
-            checks.whole(f"counter {name}", state.counters.get(name, 0), 0) for name in self._counter_index
-        ]
-        if max(*counts, checks.whole("epochs", state.epochs, 0)) > MAX_COUNT:
-            raise ValueError(f"a count of batches or epochs may be at most {MAX_COUNT}")
+        counts = [state.counters.get(name, 0) for name in self._counter_index]
         self.pack(self.values, state.weights)
         self.use(state.optimizer)
         for kind, flat in self.moments.items():

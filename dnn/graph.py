@@ -7,10 +7,12 @@ from typing import Any
 
 from . import checks
 from .layers import Activation, Layer, Layout, Parameter, Recurrent, Residual, Shape, WeightedLayer
+from .layers.layout import MAX_RANK
+from .layers.masks import padding_values
 
 MAX_LAYERS = 10_000
 MAX_NESTING = 32
-MAX_RANK = 16
+SIZE_RULE = f"a net may have {MAX_LAYERS} layers, nested {MAX_NESTING} deep"
 MAX_SAMPLE_VALUES = 2**28  # entering or leaving any one layer
 MAX_PARAMETERS = 2**30
 ALIGNMENT = 16  # values, which is at least 64 bytes
@@ -51,6 +53,7 @@ class Node:
     slots: dict[str, Slot] = field(default_factory=dict)
     branches: tuple[list["Node"], ...] = ()
     implied: bool = False
+    padding: float | None = None  # the value that marks the input's padded steps
 
     @property
     def trains(self) -> bool:
@@ -65,16 +68,15 @@ def walk(nodes: Sequence[Node]) -> Iterator[Node]:
 
 
 def as_shape(shape: Any) -> Shape:
-    sizes = tuple(
-        checks.whole("input_shape", size) for size in (shape if hasattr(shape, "__len__") else [shape])
-    )
+    given = shape if hasattr(shape, "__len__") else [shape]
+    sizes = tuple(checks.whole("input_shape", size) for size in given[: MAX_RANK + 1])
     _check_size("input_shape", sizes)
     return sizes
 
 
 def _check_size(what: str, shape: Shape) -> None:
     if not 1 <= len(shape) <= MAX_RANK:
-        raise ValueError(f"{what} must have from 1 to {MAX_RANK} axes, not {len(shape)}")
+        raise ValueError(f"{what} must have from 1 to {MAX_RANK} axes")
     if not 1 <= math.prod(shape) <= MAX_SAMPLE_VALUES:
         raise ValueError(f"{what} is {shape}, but a sample may hold from 1 to {MAX_SAMPLE_VALUES} values")
 
@@ -110,8 +112,8 @@ class Graph:
     ) -> tuple[list[Node], Layout]:
         self._placed += len(layers)
         if self._placed > MAX_LAYERS or depth > MAX_NESTING:
-            raise ValueError(f"a net may have {MAX_LAYERS} layers, nested {MAX_NESTING} deep")
-        nodes = []
+            raise ValueError(SIZE_RULE)
+        nodes, padding = [], padding_values(layers)
         for index, layer in enumerate(layers):
             name = f"{prefix}{index}"
             nodes.append(
@@ -119,6 +121,7 @@ class Graph:
                 if isinstance(layer, Residual)
                 else _place(name, layer, x)
             )
+            nodes[-1].padding = padding.get(index)
             activation = getattr(layer, "activation", None)
             if isinstance(activation, Activation) and activation.name != "identity":
                 nodes.append(_place(name, activation, nodes[-1].y))

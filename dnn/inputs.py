@@ -118,26 +118,31 @@ class Intake:
                 x = np.array(x, self.dtype, order="C")
         return x.reshape(len(x), *self.input_shape)
 
-    def convert(self, events: Events, first: int = 0) -> Events:
-        """Checked inputs and targets, for a bounded number of events. Weights stay as they are."""
-        self.check_values(events, first)
+    def convert(self, events: Events, first: int) -> Events:
+        """Inputs and targets for a bounded number of events. Weights stay as they are."""
         with np.errstate(over="ignore", invalid="ignore"):
             y = self.pipeline.prepare_targets(events.y, self.dtype) if self.pipeline else events.y
-            x, y = self.inputs(events.x), self.loss.targets(f"{self.prefix}y", y, self.dtype, first)
+            targets = self.loss.targets(f"{self.prefix}y", y, self.dtype, first)
+        return Events(self.inputs(events.x), targets, events.w)
+
+    def checked(self, events: Events, first: int) -> Events:
+        """As `convert`, refusing values that are not finite before it or after it."""
+        self.check_values(events, first)
+        x, y, _ = self.convert(events, first)
         for name, converted, raw in (("x", x, events.x), ("y", y, events.y)):
-            if self.pipeline or raw.itemsize > converted.itemsize:
+            if not np.may_share_memory(raw, converted):
                 require_finite(self.prefix + name, converted, first, f"grows too large for {self.dtype}")
         return Events(x, y, events.w)
 
     def convert_all(self, events: Events) -> Events:
-        """As `convert`, for any number of events. Inputs that need no change are not copied."""
+        """As `checked`, for any number of events. Inputs that need no change are not copied."""
         x, rows = events.x, len(events.x)
         ready = x.dtype == self.dtype and x.flags.c_contiguous and x.flags.aligned and not self.transforms
         shape = (rows, *self.input_shape)
         inputs = x.reshape(shape) if ready else np.empty(shape, self.dtype)
         targets = np.empty((rows, self.loss.width), self.dtype)
         for chunk in chunks(rows, self.row_values):
-            converted = self.convert(events.take(chunk), chunk.start)
+            converted = self.checked(events.take(chunk), chunk.start)
             targets[chunk] = converted.y
             if not ready:
                 inputs[chunk] = converted.x

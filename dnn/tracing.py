@@ -59,6 +59,8 @@ class Trace:
             if node is fused:
                 continue
             self.k.label = f"{node.name} {type(node.layer).__name__}"
+            if node.padding is not None and flow.time_axis != 0:
+                flow = self._masked(flow, node.padding)
             flow = self._arranged(flow, node.x)
             needs_gradient = flow.needs_gradient or (self.training and node.trains)
             if node.branches:
@@ -101,9 +103,14 @@ class Trace:
 
         if needs_gradient:
             flow.tape.append((k.label, through_activation))
-        mask, axis = (flow.mask, flow.time_axis) if step.mask is None else (step.mask, 0)
-        axis = None if axis is None else node.layer.follow_axis(axis, node.x.shape)
-        return Flow(y, node.y, needs_gradient, mask, axis, flow.tape)
+        axis = None if flow.time_axis is None else node.layer.follow_axis(flow.time_axis, node.x.shape)
+        return Flow(y, node.y, needs_gradient, flow.mask, axis, flow.tape)
+
+    def _masked(self, flow: Flow, padding: float) -> Flow:
+        flow = self._arranged(flow, Layout.plain(flow.layout.shape))
+        mask = self.k.temporary(flow.array.shape[:2], self.core.dtype)
+        self.k.SequenceMask(mask, flow.array, padding)
+        return replace(flow, mask=mask, time_axis=0)
 
     def _residual(self, node: Node, flow: Flow, needs_gradient: bool) -> Flow:
         k, label = self.k, self.k.label

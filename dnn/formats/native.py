@@ -16,7 +16,7 @@ from architectures.interface.names import choose
 
 from .. import checks
 from ..core import Core, State
-from ..graph import MAX_NESTING, Graph
+from ..graph import MAX_LAYERS, MAX_NESTING, SIZE_RULE, Graph
 from ..layers import BUILT_IN, Layer
 from ..layers.residual import as_layers
 from . import PathLike, atomic_write
@@ -53,7 +53,8 @@ def read(
     kinds = {_type_name(kind): kind for kind in (*BUILT_IN, *custom_layers)}
     record, arrays = read_file(path)
     with reading(path):
-        layers = as_layers("layers", _decode(record["layers"], kinds, 0))
+        _check_bulk(record["layers"])
+        layers = as_layers("layers", _decode(record["layers"], kinds))
         graph = Graph(record["input_shape"], layers)
         if unknown := [
             name for name in arrays if not (name in graph.slots or name.startswith((PIPELINE, TRAINING)))
@@ -133,11 +134,27 @@ def _encode(value: Any) -> Any:
     return [_encode(entry) for entry in value] if isinstance(value, tuple) else value
 
 
-def _decode(value: Any, kinds: Mapping[str, type[Layer]], depth: int) -> Any:
-    if depth > 2 * MAX_NESTING + 4:
-        raise ValueError(f"layers may be nested {MAX_NESTING} deep")
+def _check_bulk(layers: Any) -> None:
+    """Refuse a description that would take long even to decode. An activation counts as a layer here."""
+    level, count, values = [layers], 0, 0
+    for _ in range(2 * MAX_NESTING + 6):
+        described = [value["options"].values() for value in level if isinstance(value, dict)]
+        holders = [*described, *(value for value in level if isinstance(value, list))]
+        count, values = count + len(described), values + sum(map(len, holders))
+        if (
+            count > 2 * MAX_LAYERS
+            or values > 50 * MAX_LAYERS
+            or max(map(len, holders), default=0) > MAX_LAYERS
+        ):
+            break
+        if not (level := [value for holder in holders for value in holder]):
+            return
+    raise ValueError(SIZE_RULE)
+
+
+def _decode(value: Any, kinds: Mapping[str, type[Layer]]) -> Any:
     if isinstance(value, list):
-        return [_decode(entry, kinds, depth + 1) for entry in value]
+        return [_decode(entry, kinds) for entry in value]
     if not isinstance(value, dict):
         return value
     name = str(value["type"])[:100]
@@ -145,7 +162,7 @@ def _decode(value: Any, kinds: Mapping[str, type[Layer]], depth: int) -> Any:
         raise ValueError(
             f"it uses the layer {name.removeprefix(CUSTOM)!r}; pass that class in custom_layers="
         )
-    options = {option: _decode(entry, kinds, depth + 1) for option, entry in value["options"].items()}
+    options = {option: _decode(entry, kinds) for option, entry in value["options"].items()}
     return kinds[choose("layer", name, kinds)](**options)
 
 

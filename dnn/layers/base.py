@@ -75,7 +75,7 @@ class Step:
     key: int = 0  # for random kernels, with `clock`, which counts the batches trained on
     clock: Array | None = None
     counter: Array | None = None  # one int64 of the layer's own, which is saved with the net
-    mask: Array | None = None  # of the sequence's real steps; a layer may set it for later ones
+    mask: Array | None = None  # (batch, time): 1 for a padded sequence's real steps, and 0 for the others
     shared: SharedBatch | None = None
 
     @property

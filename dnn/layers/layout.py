@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 Shape = tuple[int, ...]
+MAX_RANK = 16  # of a sample
 
 
 @dataclass(frozen=True)

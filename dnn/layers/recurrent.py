@@ -15,8 +15,9 @@ from .layout import Layout, Shape
 class Recurrent(WeightedLayer):
     """Gives the last state, or with `return_sequence` the state after every step.
 
-    A step whose features all equal `mask_value` is skipped: the state carries over. Later recurrent layers
-    on the same time axis skip the same steps, whatever their own `mask_value`.
+    A step whose features all equal `mask_value` is skipped: the state carries over. Padding is recognised
+    ahead of any Dense, Dropout and the like that come just before. Later recurrent layers on the same time
+    axis skip the same steps, whatever their own `mask_value`.
     """
 
     units: int
@@ -51,9 +52,6 @@ class Recurrent(WeightedLayer):
     def record(self, step: Step, x: Array) -> Recorded:
         k, cell, (time, features) = step.k, self.cell, step.x.shape
         w_ih, w_hh, bias_ih, bias_hh = step.parameters.values()
-        if step.mask is None and self.mask_value is not None:
-            step.mask = step.temporary(time)
-            k.SequenceMask(step.mask, x, self.mask_value)
         x, width, mask = rows(x, features), len(w_ih), step.mask
         projected, h = step.temporary(time, width), step.temporary(time, self.units)
         last = None if self.return_sequence else step.new_y()

@@ -8,7 +8,7 @@ from architectures.interface import Array
 
 from .. import checks
 from .base import Layer, Recorded, Step
-from .layout import Layout, Shape
+from .layout import MAX_RANK, Layout, Shape
 
 
 def _as_tuple(entries: tuple[Any, ...], named: Any) -> Any:
@@ -18,9 +18,10 @@ def _as_tuple(entries: tuple[Any, ...], named: Any) -> Any:
 
 
 def _whole_numbers(name: str, values: Any, least: int) -> tuple[int, ...]:
-    if values == ():
-        raise ValueError(f"{name} must have at least one entry")
-    return tuple(checks.whole(name, n, least) for n in (values if isinstance(values, tuple) else (values,)))
+    values = values if isinstance(values, tuple) else (values,)
+    if not 1 <= len(values) <= MAX_RANK:
+        raise ValueError(f"{name} must have from 1 to {MAX_RANK} entries, not {len(values)}")
+    return tuple(checks.whole(name, value, least) for value in values)
 
 
 class _Relabelling(Layer):

@@ -5,7 +5,7 @@ from typing import Any
 from architectures.interface import Window
 
 from .base import Layer
-from .layout import Layout, Shape
+from .layout import MAX_RANK, Layout, Shape
 
 
 class Spatial(Layer):
@@ -24,6 +24,8 @@ def spatial_axes(shape: Shape) -> Shape:
 def check_window(**options: Any) -> None:
     """Refuse what would be wrong at any input size. Tuples reveal the rank."""
     rank = max((len(option) for option in options.values() if isinstance(option, tuple)), default=1)
+    if rank >= MAX_RANK:
+        raise ValueError(f"a window must have fewer than {MAX_RANK} axes, not {rank}")
     kernel, padding = options.pop("kernel"), options.pop("padding")
     # "same" fits every kernel, and a kernel of 1 every padding.
     Window((1,) * rank, kernel, padding="same", **options)

@@ -14,7 +14,7 @@ from .batching import Batching
 from .feeds import Feed, MemoryFeed, StreamFeed
 from .parallel import Team
 from .store import Store
-from .streams import ArrayStream, Blocks, Stream, held_out_rows, joined, mapping_of
+from .streams import ArrayStream, Blocks, Stream, held_out_rows, is_mapped, joined
 from .weighting import Weighting
 
 KEPT_BYTES = 1 << 25  # a set up to this size is copied into a store that outlives the call
@@ -136,7 +136,7 @@ class Loader:
             for a in data
         )
         events = intake.events(x, y, w, allow_empty=self.team.size > 1)
-        mapped = mapping_of(events.x) is not None and len(events.x) > self.window_rows
+        mapped = is_mapped(events.x) and len(events.x) > self.window_rows
         mapped, is_share = any(self.team.gather(mapped)), False
         if self.team.size > 1:
             sample = events.take(slice(None, None, len(events.x) // 64 + 1)) if mapped else events
@@ -158,7 +158,10 @@ class Loader:
         if rows > self.window_rows:
             return blocks.stream
         owner = self.team.rank * blocks.is_share
-        parts = self.team.gather({(owner, index): blocks.read(index) for index in self._own(blocks)})
+        # Each block is copied at once, in case the stream reuses its buffer.
+        parts = self.team.gather(
+            {(owner, index): joined([blocks.read(index)]) for index in self._own(blocks)}
+        )
         return joined([events for _, events in sorted(item for part in parts for item in part.items())])
 
     def _own(self, blocks: Blocks) -> list[int]:
@@ -218,7 +221,7 @@ class Loader:
         weighting = Weighting(intake.loss, self.balance, prefix)
         tally, weighted, digest = weighting.tally(np.empty((0, intake.loss.width)), None), self.balance, 0
         for index in self._own(blocks):
-            events = blocks.read(index, intake)
+            events = blocks.read(index, intake.checked)
             tally += weighting.tally(events.y, events.w)
             weighted |= events.w is not None
             if self.checksums is not None:

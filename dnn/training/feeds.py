@@ -4,7 +4,7 @@ import threading
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -72,8 +72,10 @@ class StreamFeed:
         for first, end in pairwise(updates * index // count for index in range(count + 1)):
             window, runs = split(runs, (end - first) * batching.accumulate)
             self.plan.append(window)
-        capacity = max(samples_in(window, self.rank) for window in self.plan)
-        self.store = Store.empty(core, capacity or 1, scaling is not None)
+        self.capacity = max(samples_in(window, self.rank) for window in self.plan) or 1
+        # In the host's memory the thread fills one half of the store while the net reads the other.
+        self.halves = core.architecture.owns(np.empty(1))
+        self.store = Store.empty(core, self.capacity * (1 + self.halves), scaling is not None)
 
     def windows(self, epoch: int | None) -> Generator[list[Run], None, None]:
         stop = threading.Event()
@@ -84,7 +86,8 @@ class StreamFeed:
                 for runs in self.plan:
                     window = ahead.result()
                     assert window is not None
-                    self.store.load(window[0])
+                    if not self.halves:
+                        self.store.load(window[0])
                     self.store.start(window[1])
                     ahead = reader.submit(next, windows, None)
                     yield runs
@@ -93,30 +96,31 @@ class StreamFeed:
 
     def _read(self, epoch: int | None, stop: threading.Event) -> Iterator[tuple[Events, np.ndarray]]:
         store, rank = self.store, self.rank
-        x, y = np.empty(store.x.shape, store.x.dtype), np.empty(store.y.shape, store.y.dtype)
-        buffer = Events(x, y, None if store.w is None else np.empty(len(x), x.dtype))
+        arrays: list[Any] = [store.x, store.y, store.w]
+        buffer = Events(*(a if self.halves or a is None else np.empty(a.shape, a.dtype) for a in arrays))
         pieces, piece = self._pieces(epoch), buffer.take(slice(0))
         for number, runs in enumerate(self.plan):
-            filled, wanted = 0, samples_in(runs, rank)
-            while filled < wanted:
+            filled = first = self.capacity * (number % 2) * self.halves
+            end = first + samples_in(runs, rank)
+            while filled < end:
                 if stop.is_set():
                     return
                 piece = piece if len(piece.x) else next(pieces)
-                count = min(len(piece.x), wanted - filled)
+                count = min(len(piece.x), end - filled)
                 for target, source in zip(buffer, piece, strict=True):
                     if target is not None and source is not None:
                         target[filled : filled + count] = source[:count]
                 filled, piece = filled + count, piece.take(slice(count, None))
-            order = np.arange(wanted)
+            order = np.arange(first, end)
             if epoch is not None:
                 generator(self.blocks.seed, Purpose.ORDER, epoch, number, rank).shuffle(order)
-            yield buffer.take(slice(wanted)), order
+            yield buffer.take(slice(first, end)), order
 
     def _pieces(self, epoch: int | None) -> Iterator[Events]:
         """The epoch's events from the start of this rank's stretch of them."""
         blocks, skip = self.blocks, self.skip
         for index in blocks.filled if epoch is None else blocks.mixed_order(epoch).tolist():
             if skip < blocks.sizes[index]:
-                x, y, w = blocks.read(index, self.intake).take(slice(skip, None))
+                x, y, w = blocks.read(index, self.intake.convert).take(slice(skip, None))
                 yield Events(x, y, self.scaling[0].scaled(y, w, self.scaling[1]) if self.scaling else None)
             skip = max(skip - int(blocks.sizes[index]), 0)

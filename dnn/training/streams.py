@@ -1,8 +1,8 @@
 """Events that are read a block at a time, because they need not fit in memory."""
 
 import mmap
-from collections.abc import Sequence
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Callable, Sequence
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,22 +28,22 @@ class Stream(Protocol):
         """One block's raw (x, y, weights), the same every time. Calls come from one thread at a time."""
 
 
-def mapping_of(array: np.ndarray) -> mmap.mmap | None:
-    """The file mapping that an array looks into, if it has one."""
-    base: Any = array
-    while isinstance(base, np.ndarray):
-        base = base.base
-    return base if isinstance(base, mmap.mmap) else None
+def _owner(array: np.ndarray) -> np.ndarray:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
+
+
+def is_mapped(array: np.ndarray) -> bool:
+    return isinstance(_owner(array).base, mmap.mmap)
 
 
 def _release(array: np.ndarray) -> None:
     """Stop counting a mapped file's pages as this process's memory. Private copies of pages must stay."""
-    owner: Any = array
-    while isinstance(owner.base, np.ndarray):
-        owner = owner.base
+    owner = _owner(array)
     shared = isinstance(owner, np.memmap) and owner.mode != "c"
-    if shared and hasattr(mmap, "MADV_DONTNEED") and (mapping := mapping_of(owner)):
-        mapping.madvise(mmap.MADV_DONTNEED)
+    if shared and isinstance(owner.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        owner.base.madvise(mmap.MADV_DONTNEED)
 
 
 class ArrayStream:
@@ -55,12 +55,10 @@ class ArrayStream:
         self.block_sizes = [rows] * whole + [rest]
 
     def read(self, index: int) -> Events:
-        block = self.events.take(slice(index * self.rows, (index + 1) * self.rows))
-        copy = Events(np.array(block.x), np.array(block.y), None if block.w is None else np.array(block.w))
         for array in self.events:
             if array is not None:
                 _release(array)
-        return copy
+        return self.events.take(slice(index * self.rows, (index + 1) * self.rows))
 
 
 class Blocks:
@@ -83,24 +81,21 @@ class Blocks:
         self.rows = int(self.sizes.sum())
         self.filled: list[int] = np.flatnonzero(self.sizes).tolist()
 
-    def read(self, index: int, convert: Intake | None = None) -> Events:
-        """Raw events with finite values, or with `convert` the net's inputs and targets."""
-        events, size, held = (
-            self.intake.events(*self.stream.read(index), allow_empty=True),
-            self.whole[index],
-            self.held[index],
-        )
+    def read(self, index: int, convert: Callable[[Events, int], Events] | None = None) -> Events:
+        """Raw events with finite values, or what `convert` makes of them and their first row's number."""
+        events = self.intake.events(*self.stream.read(index), allow_empty=True)
+        size, held, first = int(self.whole[index]), int(self.held[index]), int(self.starts[index])
         if len(events.x) != size:
             raise ValueError(
                 f"block {index} of the stream has {len(events.x)} events where it declared {size}"
             )
         if convert:
-            events = convert.convert(events, int(self.starts[index]))
+            events = convert(events, first)
         else:
-            self.intake.check_values(events, int(self.starts[index]))
+            self.intake.check_values(events, first)
         if not held:
             return events
-        chosen = held_out_rows(int(size), int(held), self.seed, index)
+        chosen = held_out_rows(size, held, self.seed, index)
         return events.take(np.flatnonzero(chosen == self.held_out))
 
     def mixed_order(self, epoch: int) -> np.ndarray:

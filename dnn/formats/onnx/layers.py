@@ -10,9 +10,10 @@ from architectures.interface import Window
 
 from ... import layers
 from ...layers import Layer, Shape
+from ...layers.masks import padding_values
 from ..exporting import Weights, far_from_zero, overhang, weights_of
 from .graph import Graph
-from .recurrent import Mask, add_recurrent
+from .recurrent import Mask, add_mask, add_recurrent
 
 _PLAIN_ACTIVATIONS = {
     "relu": "Relu",
@@ -36,8 +37,11 @@ def _add_sequence(
     prefix: str,
     mask: Mask | None,
 ) -> tuple[str, Mask | None]:
+    padding = padding_values(sequence)
     for index, layer in enumerate(sequence):
         name = f"{prefix}{index}"
+        if index in padding and not (mask and mask.axis == 0):
+            mask = add_mask(graph, x, shape[0], padding[index])
         if isinstance(layer, layers.Residual):
             (body, mask), (shortcut, _) = (
                 _add_sequence(graph, x, branch, shape, weights, f"{name}.{role}.", given)

@@ -32,8 +32,7 @@ class Mask(NamedTuple):
 def add_recurrent(
     graph: Graph, x: str, layer: Recurrent, shape: Shape, weights: Weights, mask: Mask | None
 ) -> tuple[str, Mask | None]:
-    if mask is None or mask.axis != 0:
-        mask = None if layer.mask_value is None else _mask(graph, x, shape[0], layer.mask_value)
+    mask = mask if mask and mask.axis == 0 else None
     if mask:
         x = graph.node("GatherND", x, mask.order, batch_dims=1)
     operator, gates, attributes = _CELLS[layer.cell]
@@ -57,7 +56,7 @@ def add_recurrent(
     )
 
 
-def _mask(graph: Graph, x: str, steps: int, value: float) -> Mask:
+def add_mask(graph: Graph, x: str, steps: int, value: float) -> Mask:
     differs = graph.node("Cast", graph.node("Not", graph.node("Equal", x, value)), to=TensorProto.FLOAT)
     real = graph.node("ReduceMax", differs, axes=[2])
     order = graph.results("TopK", 2, real, [steps], axis=1)[1]  # equal values stay in order

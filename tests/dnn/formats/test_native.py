@@ -121,6 +121,8 @@ def nested(depth):
         ({"layers": nested(0) * 20_000}, "10000 layers"),
         ({"layers": [{"type": "this", "options": {}}]}, "unknown layer 'this'"),
         ({"layers": [{"type": "custom:this.s", "options": {}}]}, "custom_layers"),
+        ({"layers": [{"type": "Reshape", "options": {"shape": [10**999] * 3000}}]}, "16 entries"),
+        ({"layers": [{"type": "MaxPool", "options": {"size": [2**30] * 9000}}]}, "16 axes"),
         ({"layers": []}, "no layer has a weight named"),
         ({"dtype": "object"}, "unknown dtype"),
         ({"counters": {"clock": 2**70}}, "at most"),

@@ -101,9 +101,10 @@ def test_huge_logits(arch, dtype):
 
 
 @pytest.mark.parametrize("kind", [dnn.RNN, dnn.LSTM, dnn.GRU])
-@pytest.mark.parametrize("second_mask", [None, -999])
-def test_padded_steps_change_nothing_in_a_stack(arch, kind, second_mask):
-    layers = [kind(3, True, -999), dnn.Dense(2, "tanh"), kind(2, mask_value=second_mask)]
+@pytest.mark.parametrize("masks", [(-999, None), (-999, -999), (None, -999)])
+@pytest.mark.parametrize("embedding", [[], [dnn.Residual(dnn.Dense(2)), dnn.Dense(4, "gelu")]])
+def test_padded_steps_change_nothing_in_a_stack(arch, kind, masks, embedding):
+    layers = [*embedding, kind(3, True, masks[0]), dnn.Dense(2, "tanh"), kind(2, mask_value=masks[1])]
     x, y = np.random.default_rng(0).normal(size=(2, 3, 2)), np.ones((2, 2))
     padded = np.full((2, 6, 2), -999.0)
     padded[0, :3], padded[1, [1, 3, 4]] = x

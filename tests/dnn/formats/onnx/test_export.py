@@ -75,6 +75,7 @@ MASKED = {
     "last": [LSTM(3, mask_value=-9)],
     "sequence": [GRU(3, True, mask_value=-9)],
     "carried": [RNN(3, True, mask_value=-9), Dense(2), Permute(1, 0), BatchNorm(), Permute(1, 0), LSTM(2)],
+    "embedded": [Dense(4, "relu"), BatchNorm(), Residual(GRU(4, True, mask_value=-9)), LSTM(2)],
     "lost": [RNN(3, True, mask_value=-9), Flatten(), dnn.Reshape(5, 3), LSTM(2)],
     "other_axis": [RNN(5, True, mask_value=-9), Permute(1, 0), LSTM(2)],
     "into_residual": [GRU(3, True, mask_value=-9), Residual(LSTM(3, True), RNN(3, True)), GRU(2)],
