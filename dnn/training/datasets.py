@@ -75,6 +75,11 @@ class Loader:
     checksums: list[int] | None = None
 
     def __post_init__(self) -> None:
+        has_classes = self.intake.loss.function or (self.intake.pipeline and self.intake.pipeline.classes)
+        if self.balance and not has_classes:
+            raise ValueError(
+                "balance_classes needs a cross-entropy loss, or a pipeline that names the classes"
+            )
         row_bytes = self.intake.row_values * self.intake.dtype.itemsize + 8  # with its place in the order
         free = self.stores.core.architecture.free_memory()
         room = min(self.team.gather(2**62 if free is None else free // 2))  # the rest is for activations

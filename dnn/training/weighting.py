@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..losses import SQUARED, Loss
+from ..losses import Loss
 
 CANCELLED = 1e-12  # of the weights' total size: a sum below this is rounding error
 
@@ -14,10 +14,6 @@ class Weighting:
     loss: Loss
     balance: bool
     prefix: str = ""
-
-    def __post_init__(self) -> None:
-        if self.balance and self.loss.name == SQUARED:
-            raise ValueError("balance_classes needs a classification loss")
 
     def tally(self, targets: np.ndarray, w: np.ndarray | None) -> np.ndarray:
         """The count, sum and total size of the weights, for each class or for all. Tallies add up."""

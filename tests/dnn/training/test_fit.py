@@ -8,6 +8,7 @@ import dnn
 from tests.dnn.support import (
     BINARY,
     SOFTMAX,
+    SQUARED,
     assert_same_weights,
     build,
     events,
@@ -155,8 +156,15 @@ def test_the_scale_of_the_weights_does_not_matter():
     assert histories[0] == histories[1] == histories[2]
 
 
-def test_balancing_gives_each_class_the_same_sum():
-    balanced, by_hand = small_net(), small_net()
+def test_a_regression_has_no_classes_to_balance():
+    with pytest.raises(ValueError, match="balance_classes needs"):
+        fit(build("reference", (3,), [dnn.Dense(1)]), X, Y, balance_classes=True)
+
+
+@pytest.mark.parametrize("loss", [BINARY, SQUARED])
+def test_balancing_gives_each_class_the_same_sum(loss):
+    pipeline = dnn.Pipeline(classes=["background", "signal"])
+    balanced, by_hand = (build("reference", (3,), [dnn.Dense(1)], loss, pipeline=pipeline) for _ in range(2))
     fit(balanced, X, Y, W, balance_classes=True)
     fit(by_hand, X, Y, W / np.where(Y, W[Y].sum(), W[~Y].sum()))
     assert relative_error(balanced.get_weights(), by_hand.get_weights()) < 1e-12
