@@ -17,7 +17,7 @@ from .source import Module
 STAGING_BYTES, STAGING_BUFFERS = 8 << 20, 4
 
 _OUT_OF_MEMORY = 2  # the status, from the runtime and the driver alike
-_INSTALL = "pip install 'archnet[cuda12]' or 'archnet[cuda13]', whichever CUDA version nvidia-smi shows"
+_INSTALL = "install archnet with its extra cuda12 or cuda13, whichever CUDA version nvidia-smi shows"
 
 
 @cache

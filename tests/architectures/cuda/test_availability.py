@@ -38,9 +38,7 @@ def test_importing_cuda_leaves_cupy_alone():
 
 def test_no_cupy(use_as_cupy):
     use_as_cupy(None)
-    with pytest.raises(
-        ArchitectureUnavailable, match=r"needs CuPy, which is not installed.*archnet\[cuda12\]"
-    ):
+    with pytest.raises(ArchitectureUnavailable, match=r"needs CuPy, which is not installed.*extra cuda12"):
         resolve("cuda")
 
 
