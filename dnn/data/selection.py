@@ -147,6 +147,11 @@ def match_model(pipeline: Pipeline, inputs: int, table: Table) -> tuple[Variable
         table.rename(fitting[0])
         if not pipeline.file_columns:
             table.notes.append(f"{table.label} has no header; its columns are taken as {listed(fitting[0])}")
+    elif pipeline.file_columns and table.columns.keys().isdisjoint(pipeline.file_columns):
+        raise ValueError(
+            f"the model was trained on a file with no header, so it knows no name in {table.label}; "
+            f"choose its {inputs} columns, in order, with --features (for example --features 0:{inputs})"
+        )
     elif table.hand_written:
         _match_case([variable.expression for variable in (*pipeline.features, *pipeline.targets)], table)
     return tuple(part for feature in pipeline.features for part in _spread(feature, table))

@@ -101,7 +101,7 @@ class RootTable(SeekableTable):
                 table = file[self._name]
                 if isinstance(table, uproot.TTree):
                     baskets = (table[self._paths[name][0]].entry_offsets for name in names)
-                    edges = min(baskets, key=len, default=[])
+                    edges: Sequence[int] = min(baskets, key=len, default=[])
                 else:
                     edges = [cluster.num_first_entry for cluster in table.cluster_summaries]
             yield read, edges

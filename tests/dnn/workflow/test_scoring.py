@@ -58,6 +58,9 @@ def test_files_with_no_header_with_or_without_their_label(label_first):
     assert dnn.evaluate(net, "labelled.csv").metrics["auc"] == auc(NEW["label"] == "signal", net.predict(X))
     with pytest.raises(ValueError, match="its 2 columns cannot be matched"):
         dnn.predict(net, "short.csv")
+    with pytest.raises(ValueError, match="--features 0:3"):
+        dnn.predict(net, "events.csv")
+    assert dnn.predict(net, "events.csv", "out.csv", features="0:3") == 2000
 
 
 def test_a_fault_leaves_the_earlier_scores_and_skipping_keeps_every_row(net):

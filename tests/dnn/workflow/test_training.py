@@ -115,8 +115,10 @@ def test_streamed_files_of_one_class_each_train_as_well_as_in_memory():
     np.testing.assert_allclose(*(t.net.pipeline.transforms[0].scale for t in (held, streamed)), rtol=0.02)
 
 
-def test_a_booking_string_with_two_phases():
+@pytest.mark.parametrize("loss", ["CROSSENTROPY", "SUMOFSQUARES"])
+def test_a_booking_string_with_two_phases(loss):
     booking = (
+        f"ErrorStrategy={loss}:"
         "!H:V:VarTransform=N,D_Signal:Layout=DENSE|16|TANH,DENSE|1|LINEAR:ValidationSize=300:RandomSeed=3:"
         "TrainingStrategy=LearningRate=1e-2,BatchSize=64,MaxEpochs=5|LearningRate=1e-3,BatchSize=32,MaxEpochs=2"
     )
