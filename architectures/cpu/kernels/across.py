@@ -22,6 +22,7 @@ from .product import Product
 from .sweeps import Pass
 
 _CACHED_BYTES, _MOST_BYTES = 800 << 10, 8 << 20  # of a block
+_PIXEL_BLOCK = 64
 _LONGEST_BLOCK_CYCLES = 1e6  # few and longer ones would leave a machine's cores idle
 
 
@@ -170,6 +171,7 @@ def weight_gradient(plan: Plan, work: Pass, dw: Tensor, dy: Tensor) -> None:
                 groups.outputs * lanes,
                 accumulate=1,
                 form=Form.SAMPLE_SUMS,
+                depth_block=_PIXEL_BLOCK,
                 batch=groups.batch(groups.outputs * lanes, lanes),
             ).emit(cut)
         accumulator = {"total": cut.accumulator(total.partial), "continues": cut.continues}

@@ -40,6 +40,13 @@ def panels_of(columns: int, dtype: np.dtype) -> list[Panel]:
     ]
 
 
+def even_panels(vectors: int, lanes: int) -> list[Panel]:
+    """As few as the registers allow, for a left operand of whole vectors, which is the costlier to read."""
+    count = -(-vectors // (host.vector_unit().registers // 5))
+    edges = [-(-vectors * index // count) * lanes for index in range(count + 1)]
+    return [Panel(start, end - start, end - start) for start, end in itertools.pairwise(edges)]
+
+
 def cycles_of(rows: int, depth: int, columns: int, dtype: np.dtype) -> float:
     vectors = -(-columns // host.vector_unit().lanes(dtype))
     return rows * vectors * (depth * (0.7 if vectors == 1 else 0.5) + 3)

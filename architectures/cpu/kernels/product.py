@@ -15,7 +15,7 @@ from ..plan.memory import ALIGNMENT, round_up
 from ..routines import moves, tile
 from ..routines.tile import Form
 from .epilogue import PLAIN
-from .operands import Ahead, Batch, Panel, Right, Scattered, panels_of
+from .operands import Ahead, Batch, Panel, Right, Scattered, even_panels, panels_of
 
 _PANEL_VECTORS = 2048  # of the right operand, for one pass over the rows
 _ROW_BLOCK = 512
@@ -50,10 +50,20 @@ class Product:
     def _lanes(self) -> int:
         return host.vector_unit().lanes(self.dtype)
 
+    @property
+    def _has_columns_in_lanes(self) -> bool:
+        return self.form in (Form.BROADCAST, Form.LANEWISE)
+
+    @property
+    def _panels(self) -> list[Panel]:
+        if self._has_columns_in_lanes:
+            return panels_of(self.columns, self.dtype)
+        return even_panels(self.columns // self._lanes, self._lanes)
+
     @functools.cached_property
     def _block(self) -> int:
         """The same for every part, since the blocks of the depth decide how sums are rounded."""
-        usual = _PANEL_VECTORS * self._lanes // panels_of(self.columns, self.dtype)[0].width
+        usual = _PANEL_VECTORS * self._lanes // self._panels[0].width
         if self.depth_block or not isinstance(self.depth, int) or not self.depth:
             return self.depth_block or usual
         return -(-self.depth // -(-self.depth // (usual + usual // 2)))
@@ -64,7 +74,7 @@ class Product:
             size = self.batch.size // cut.parts
             self._items(cut.part * size, size).emit(cut)
             return
-        panels, part, parts = panels_of(self.columns, self.dtype), 0, 1
+        panels, part, parts = self._panels, 0, 1
         if shared and cut.parts > 1:
             panels, part, parts = _share(panels, self.most_rows, cut.part, cut.parts)
         height = self.most_rows
@@ -72,14 +82,9 @@ class Product:
             height = round_up(-(-height // round_up(-(-height // _ROW_BLOCK), parts)), 2)
         ahead = None
         if cut.upcoming and self.batch.size == 1:
-            ahead = Ahead(
-                cut.whole(cut.upcoming), 1, min(cut.upcoming.size, _PANEL_VECTORS // 2 * self._lanes), 0
-            )
-        packs = (
-            self.depth != 0
-            and self.form in (Form.BROADCAST, Form.LANEWISE)
-            and self.b.needs_packing(height, self._lanes)
-        )
+            start, size = cut.upcoming
+            ahead = Ahead(start, 1, min(size, _PANEL_VECTORS * self._lanes), 0)
+        packs = self.depth != 0 and self._has_columns_in_lanes and self.b.needs_packing(height, self._lanes)
         for top, rows in (
             cut.pieces(self.rows, height, part, parts)
             if parts > 1 or height < self.most_rows

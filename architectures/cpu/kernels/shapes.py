@@ -13,6 +13,8 @@ from .elementwise import Copy
 from .passes import FLOAT64, move_blocks, once
 from .tables import offsets, pitches
 
+_MOST_WAYS = 7  # beyond which whole squares take fewer shuffles
+
 
 def _simplest(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[list[int], list[int]]:
     """The same permutation without axes of size 1, and with axes that stay together merged."""
@@ -46,6 +48,18 @@ def Rearrange(plan: Plan, y: Tensor, x: Tensor, axes: tuple[int, ...]) -> None:
 
     def transpose(cut: Cut) -> None:
         columns, rows = shape
+        if min(shape) <= min(_MOST_WAYS, plan.lanes(y.dtype) - 1):
+            cut.call(
+                moves.interleave,
+                y.dtype,
+                min(shape),
+                rows < columns,
+                y=y,
+                x=x,
+                count=cut.count,
+                length=max(shape),
+            )
+            return
         cut.call(
             moves.move,
             y.dtype,

@@ -56,12 +56,14 @@ class Cut:
     A divisible stage is emitted once for each of `parts`, and must then do only the share of `part`.
     """
 
-    def __init__(self, code: Code, stage: Stage, setting: Setting, upcoming: Tensor | None = None) -> None:
+    def __init__(
+        self, code: Code, stage: Stage, setting: Setting, upcoming: tuple[Address, int] | None = None
+    ) -> None:
         self._code, self._stage, self._places, self._local = code, stage, setting.places, setting.local
         self._scratch, self._loops, chunk = setting.scratch_start, 0, setting.chunk
         self._shared: dict[int, Address] = {}
         self.part, self.parts, self.is_parallel = setting.part, setting.parts, setting.is_parallel
-        self.upcoming = upcoming  # the cold weights of a later stage
+        self.upcoming = upcoming  # the start and size of cold memory that will soon be read
         first, count = setting.share or (0, stage.units)
         self.size = count if chunk is None else chunk * stage.scale
         self.first: Number = first if chunk is None else Affine.of(Variable.FIRST) * stage.scale

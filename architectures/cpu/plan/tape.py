@@ -9,7 +9,7 @@ import numpy as np
 
 from ...interface import Pause
 from ..routines.replay import MOST_ARGUMENTS, Task, Variable
-from .affine import Affine, Number
+from .affine import Address, Affine, Number
 from .cut import Code, Cut, Setting
 from .memory import Home, Storage, aligned_empty, fit_together
 from .schedule import TASK_CYCLES, Chain, schedule, spread
@@ -136,9 +136,25 @@ class Tape:
 
     def _write_stages(self, stages: list[Stage], setting: Setting) -> tuple[int, int]:
         start = len(self._code.words)
-        for index, stage in enumerate(stages):
-            upcoming = next((later.cold for later in stages[index + 1 : index + 6] if later.divisible), None)
-            stage.emit(Cut(self._code, stage, setting, upcoming))
+        heavy = [stage for stage in stages if stage.divisible]
+        upcoming = {
+            stage: (
+                Address(self._places[later.cold.storage] + later.cold.offset, later.cold.dtype.itemsize),
+                later.cold.size,
+            )
+            for stage, later in itertools.pairwise(heavy)
+            if later.cold
+        }
+        sources = [(stage, t) for stage in stages for t in stage.reads if t and t.storage.home is Home.SOURCE]
+        if heavy and sources and setting.chunk and setting.parts == 1:  # the next chunk of the caller's rows
+            reader, source = sources[0]
+            cut, size = Cut(self._code, reader, setting), source.size // reader.units
+            upcoming[max(heavy, key=lambda stage: stage.cycles)] = (
+                cut.rows(source) + cut.count * size,
+                cut.size * size,
+            )
+        for stage in stages:
+            stage.emit(Cut(self._code, stage, setting, upcoming.get(stage)))
         return start, len(self._code.words)
 
     def _is_small(self, chain: Chain) -> bool:

@@ -5,6 +5,7 @@ from ..native.routine import Int, Ints, Real, Reals, emitted
 from ..native.values import Pointer, Value, at_most, where
 
 _CACHED_ELEMENTS = 1 << 15
+_GATHERED_LINES = 128
 
 
 def _copy(e: Emitter, y: Pointer, x: Pointer, count: Value) -> None:
@@ -96,6 +97,32 @@ def move(
 
 
 @emitted
+def interleave(e: Emitter, ways: int, inverse: bool, *, y: Reals, x: Reals, count: Int, length: Int) -> None:
+    """Transpose `count` matrices of a few rows of `length`, such as an image's planes, or the reverse."""
+    sources = [(i % ways) * e.lanes + i // ways for i in range(ways * e.lanes)]
+    picks = [sources.index(i) for i in range(len(sources))] if inverse else sources
+    for index in e.range(count):
+        for at in e.vectors(length):
+            planes = [at + (index * ways + way) * length for way in range(ways)]
+            start, left = (index * length + at.start) * ways, (length - at.start) * ways
+            pixels = [
+                e.whole(start + offset) if at.mask is None else e.partial(left - offset, start + offset)
+                for offset in range(0, ways * e.lanes, e.lanes)
+            ]
+            vectors = [x[place] for place in (pixels if inverse else planes)]
+            for way, place in enumerate(planes if inverse else pixels):
+                wanted, result = picks[way * e.lanes :][: e.lanes], vectors[0]
+                for number, vector in enumerate(vectors[1:], 1):
+                    kept = [pick % e.lanes for pick in wanted] if number == 1 else range(e.lanes)
+                    mixed = [
+                        e.lanes + p % e.lanes if p // e.lanes == number else k
+                        for p, k in zip(wanted, kept, strict=True)
+                    ]
+                    result = result.shuffle(vector, mixed)
+                y[place] = result
+
+
+@emitted
 def move_blocks(
     e: Emitter, transpose: bool, *, y: Reals, x: Reals, blocks: Ints, count: Int, x_pitch: Int
 ) -> None:
@@ -142,9 +169,16 @@ def gather(
                 row.value = order[index]
         return row.value
 
-    start = position[0] + first
+    start, line = position[0] + first, 64 // e.dtype.itemsize
+    # Rows lie at random, so some dozens of lines are kept on their way.
+    reach = at_most(width + line - 1, _GATHERED_LINES * line)
+    distance = e.constant(_GATHERED_LINES * line) // reach
+    fetched = e.variable(0)
     for i in e.range(count):
-        (x + source_row(start + i + 12) * width).prefetch()
+        for later in e.until(fetched, at_most(i + distance + 1, count), 1):
+            source = x + source_row(start + later) * width
+            for offset in e.range(reach, step=line):
+                (source + offset).prefetch()
         row = source_row(start + i)
         for exists in e.either((row >= 0) & (row < rows)):
             if exists:

@@ -15,6 +15,7 @@ from ..native.values import Lanes, Pointer, Value, at_least, at_most, fma, where
 
 RELU_BEFORE_NORM, RELU_AFTER_NORM = 1, 2
 _DEPTH_TO_FETCH_RESULTS = 128
+_HEIGHTS = (10, 8, 4), (8, 4, 2), (6, 4, 2), (5, 3, 1), (4, 2, 1)
 _MOST_FETCHES = 96  # more at once would only wait for one another
 
 Cells = Sequence[tuple[Variable, Value, Lanes]]  # a result, the offset of its row, and its columns
@@ -36,8 +37,8 @@ def widest_panel(unit: VectorUnit) -> int:
 
 def tile_heights(unit: VectorUnit, vectors: int) -> tuple[int, int, int]:
     """As many rows as the registers hold, and two lesser heights for what is left over."""
-    rows = min((unit.registers - vectors - 1) // vectors, 10)
-    return (10, 8, 4) if rows == 10 else (8, 4, 2) if rows >= 8 else (6, 4, 2)
+    rows = (unit.registers - vectors - 1) // vectors
+    return next(heights for heights in _HEIGHTS if heights[0] <= rows)
 
 
 def finish(e: Emitter, cells: Cells, relu: Value, norm: Pointer, norm_pitch: Value, gate: Pointer) -> None:
