@@ -46,11 +46,11 @@ class _Pool:
         with self._growing, contextlib.suppress(RuntimeError):
             while len(self._alarms) < workers:
                 alarm, number = threading.Lock(), len(self._alarms) + 1
+                self._alarms.append(alarm)  # first, so that Ctrl-C cannot leave two threads with one number
                 arguments = (serve, alarm, number)
                 threading.Thread(
                     target=self._serve, args=arguments, name=f"archnet-{number}", daemon=True
                 ).start()
-                self._alarms.append(alarm)
 
     def _serve(self, serve: Callable[[object], None], alarm: threading.Lock, number: int) -> None:
         arguments = (ctypes.c_int64 * 2)(self.address, number)
