@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from ..interface import Architecture
 
 
+_ALL_ROWS = 2**62
+
+
 class CpuProgram(Program):
     def __init__(self, architecture: "type[Architecture]", recording: Recording) -> None:
         super().__init__(architecture, recording)
@@ -39,14 +42,14 @@ class CpuProgram(Program):
         self._maps_in_place = plan.streams and self._batch == recording.batch and _streams_by_sample(plan)
         # Decaying optimizer state would otherwise fill with denormals, which many processors take slowly.
         updates = any(isinstance(step, Step) and step.name.endswith("Update") for step in plan.steps)
-        self.player.fields[Run.FLUSH_DENORMALS] = updates
+        self.player.fields[Run.FLUSH_DENORMALS], self.player.fields[Run.BATCH] = updates, self._batch
 
     def run(self, steps: int = 1, reload: bool = True) -> None:
         self._prepare(reload)
         self._set_strides(0)
         source, result = self.recording.source, self.recording.result
         arrays = () if source is None or result is None else (result, source)
-        self.player.play(steps, self.recording.batch or 0, *arrays)
+        self.player.play(steps, _ALL_ROWS, *arrays)
 
     def map(self, results: Array, sources: Array, reload: bool = True) -> None:
         if not self._maps_in_place:
@@ -92,7 +95,6 @@ class CpuProgram(Program):
         """How far each step moves through the sources and results."""
         recording, fields = self.recording, self.player.fields
         if recording.source is not None and recording.result is not None:
-            fields[Run.BATCH] = batches * self._batch
             fields[Run.SOURCE_BYTES] = batches * recording.source.nbytes
             fields[Run.RESULT_BYTES] = batches * recording.result.nbytes
 

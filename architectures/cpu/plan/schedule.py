@@ -114,10 +114,15 @@ class Chain:
     def cycles(self) -> float:
         return sum(stage.cycles for stage in self.stages)
 
+    def multiple(self, slabs: int) -> int:
+        """Of units, at which slabs start."""
+        each = self.needs.units // slabs
+        return max(self.needs.multiple, 16 if each >= 256 else 2 if each >= 16 else 1)
+
     def bounds(self, slabs: int | None = None) -> list[int]:
         """Where the slabs start, and where the last ends."""
         units, slabs = self.needs.units, slabs or self.needs.slabs
-        multiple = max(self.needs.multiple, 16 if units >= 256 * slabs else 2 if units >= 16 * slabs else 1)
+        multiple = self.multiple(slabs)
         blocks = -(-units // multiple)
         return [slab * blocks // slabs * multiple for slab in range(slabs)] + [units]
 

@@ -193,7 +193,7 @@ class Tape:
             for part in range(parts)
         ]
         return [
-            [start, end, first, last, chunk, slab, chain.by_sample]
+            [start, end, first, last, chunk, slab, chain.by_sample * chain.multiple(chain.needs.slabs)]
             for slab, (first, last) in enumerate(itertools.pairwise(chain.bounds()))
             for start, end in spans
             if start < end

@@ -27,7 +27,8 @@ Variable = IntEnum("Variable", "FIRST COUNT SLAB CONTINUES SCRATCH ARENA SOURCE 
 Header = IntEnum("Header", "FUNCTION OWNER ARGUMENTS TERMS SIZE", start=0)
 # In place of a function. Their arguments: (variable, start, stop, piece, stride, where to jump).
 LOOP_BEGIN, LOOP_END = 0, 1
-Task = IntEnum("Task", "CODE CODE_END FIRST END CHUNK SLAB BY_SAMPLE PHASE_END SIZE", start=0)
+# SAMPLE_STEP is 0 unless the rows are samples, and then the multiple at which a slab should start.
+Task = IntEnum("Task", "CODE CODE_END FIRST END CHUNK SLAB SAMPLE_STEP PHASE_END SIZE", start=0)
 Run = IntEnum(
     "Run",
     "CODE TASKS STEP_TASKS THREADS BEGIN END ARENA SCRATCH SCRATCH_BYTES BATCH ROWS SOURCES RESULTS "
@@ -140,8 +141,11 @@ def _run_task(
 ) -> None:
     code, arguments = Pointer.at(run[Run.CODE], INT64), e.stack(MOST_ARGUMENTS)
     clocks = Pointer.at(run[Run.CLOCKS], INT64)
-    start = task[Task.FIRST]
-    end = where(task[Task.BY_SAMPLE].differs(0), at_most(task[Task.END], rows), task[Task.END])
+    bounds, step = [e.variable(task[field]) for field in (Task.FIRST, Task.END)], task[Task.SAMPLE_STEP]
+    with e.when(step.differs(0) & (rows < run[Run.BATCH])):  # the slabs of a short batch shrink alike
+        for bound in bounds:
+            bound.value = at_most((bound.value * rows // run[Run.BATCH] + step - 1) // step * step, rows)
+    start, end = (bound.value for bound in bounds)
     variables[Variable.SLAB] = task[Task.SLAB]
     for offset, count in e.blocks(end - start, task[Task.CHUNK]):
         variables[Variable.FIRST], variables[Variable.COUNT] = start + offset, count

@@ -62,7 +62,11 @@ NETS = {
         1,
         [Conv(48, 3, activation="relu"), Conv(30, 3, 2, activation="elu"), Flatten()],
     ),
-    "recurrent": ((9, 12), 150, [GRU(40, return_sequence=True), LSTM(50), Dense(20, "relu")]),
+    "recurrent": (
+        (9, 12),
+        150,
+        [GRU(40, return_sequence=True), GRU(45, True, reset_after=False), LSTM(50), Dense(20, "relu")],
+    ),
 }
 
 
@@ -111,6 +115,17 @@ def test_map_leaves_out_missing_rows_of_samples_only():
         program.map(results[:rows], sources[:rows])
         np.testing.assert_array_equal(results[:rows], sources[:rows] @ (w * w).T)
         assert np.isnan(results[rows:]).all()
+
+
+@pytest.mark.parametrize("rows", [1, 17, 300, 511, 512, 513, 1300])
+def test_map_touches_only_the_rows_that_it_is_given(rows):
+    rng, recorder = np.random.default_rng(0), Cpu.record(Workspace(3), batch=512)
+    x, y, w = np.zeros((512, 200)), np.zeros((512, 150)), rng.standard_normal((150, 200))
+    recorder.MultiplyTranspose(y, x, w)
+    sources, results = rng.standard_normal((2048, 200)), np.full((2048, 150), np.nan)
+    recorder.finish(constants=[w], source=x, result=y).map(results[:rows], sources[:rows])
+    np.testing.assert_allclose(results[:rows], sources[:rows] @ w.T, atol=1e-12)
+    assert np.isnan(results[rows:]).all()
 
 
 def test_scratch_space_does_not_grow_with_the_batch():
