@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core import Core
 from ..inputs import Events, Intake
-from ..seeds import Purpose, generator
+from ..seeds import Purpose, generator, shuffled
 from .batching import Batching, Run, samples_in, split
 from .store import Store
 from .streams import Blocks
@@ -40,7 +40,7 @@ class MemoryFeed:
     def windows(self, epoch: int | None) -> Generator[list[Run], None, None]:
         order = self.chosen
         if epoch is not None:
-            order = generator(self.seed, Purpose.ORDER, epoch).permutation(order)
+            order = shuffled(order, generator(self.seed, Purpose.ORDER, epoch))
         self.store.start(self.batching.own_part(order, self.runs))
         yield self.runs
 
@@ -113,7 +113,7 @@ class StreamFeed:
                 filled, piece = filled + count, piece.take(slice(count, None))
             order = np.arange(first, end)
             if epoch is not None:
-                generator(self.blocks.seed, Purpose.ORDER, epoch, number, rank).shuffle(order)
+                order = shuffled(order, generator(self.blocks.seed, Purpose.ORDER, epoch, number, rank))
             yield buffer.take(slice(first, end)), order
 
     def _pieces(self, epoch: int | None) -> Iterator[Events]:
