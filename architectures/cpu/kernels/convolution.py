@@ -18,6 +18,8 @@ from .passes import FLOAT64, move_blocks
 from .sweeps import Pass, backward_pass, forward_pass
 from .tables import window_table
 
+_SQUARE = 64  # the side of the blocks that are transposed at a time
+
 
 def _plain_route(plan: Plan, work: Pass, dw: Tensor | None = None) -> tuple[ModuleType, float]:
     """The cheaper of the two routes that do every multiplication, and its cycles."""
@@ -60,8 +62,10 @@ def CalculateConvWeightGradients(plan: Plan, dw: Tensor, dy: Tensor, x: Tensor, 
 def RotateWeights(plan: Plan, rotated: Tensor, w: Tensor, groups: int) -> None:
     (d, filters), (e, channels) = w.shape[-2:], rotated.shape[-2:]
     taps = w.size // (d * filters)
-    tap, group = np.ix_(range(taps), range(groups))
-    fields = (taps - 1 - tap) * e * channels + group * d, tap * d * filters + group * e, e, d, channels
+    tap, group, top, left = np.ix_(range(taps), range(groups), range(0, e, _SQUARE), range(0, d, _SQUARE))
+    targets = ((taps - 1 - tap) * e + top) * channels + group * d + left
+    sources = (tap * d + left) * filters + group * e + top
+    fields = targets, sources, np.minimum(e - top, _SQUARE), np.minimum(d - left, _SQUARE), channels
     move_blocks(plan, rotated, w, fields, filters, transpose=True)
 
 

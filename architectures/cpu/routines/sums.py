@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ..native.emitter import Emitter
 from ..native.routine import Double, Doubles, Int, Reals, emitted
-from ..native.values import DOUBLE, Lanes, Pointer, Value, at_most, fma
+from ..native.values import DOUBLE, Lanes, Pointer, Value, at_least, at_most, fma
 from .functions import sign
 
 _LINES_AT_ONCE = 128  # asked of other cores before the first is needed
-_BLOCK_ROWS = 64  # summed in registers; few enough to round little and to stay in the first cache
+# A block is summed in registers: few enough rows to round little, and to stay in the first cache.
+_BLOCK_ROWS, _BLOCK_BYTES = 64, 16384
 
 
 def column_sums(
@@ -22,13 +23,16 @@ def column_sums(
 
     `terms` gets the columns, their place in one row, and the block's first row.
     """
-    for top, height in e.blocks(rows, _BLOCK_ROWS):
+    block = at_least(
+        at_most(e.constant(_BLOCK_BYTES // e.dtype.itemsize // len(streams)) // width, _BLOCK_ROWS), 16
+    )
+    for top, height in e.blocks(rows, block):
         for at in e.vectors(width):
 
             def of_row(row: Value, at: Lanes = at, top: Value = top) -> list[Value]:
                 for stream in streams:
                     # Never past the chunk: another core would have to win its rows back.
-                    (stream + at_most(row + _BLOCK_ROWS, rows - 1) * width + at.start).prefetch()
+                    (stream + at_most(row + block, rows - 1) * width + at.start).prefetch()
                 return terms(at, at + row * width, top)
 
             sums = [e.variable(term) for term in of_row(top)]
