@@ -15,6 +15,7 @@ _EXAMPLES = """examples:
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(argument_default=argparse.SUPPRESS, allow_abbrev=False, **options)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # -1e9 and -5:-1 are values, not options
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         options, unknown = super().parse_known_args(args, namespace)

@@ -119,9 +119,14 @@ class EventReader:
             if len(part) > size:
                 if len(longer := np.flatnonzero(~np.isnan(part[size:]).all(axis=0))):
                     place = self._place(chunk, rows, longer[0])
+                    array = next(
+                        name
+                        for name in self._expressions[variable.expression].columns
+                        if chunk.values[name].ndim > 1
+                    )
                     raise ValueError(
                         f"{place}: {variable.expression!r} has more than the {size} values expected; "
-                        f"choose elements, as in {variable.expression}[0]"
+                        f"choose elements, as in {array}[0], or a sum, as in Sum$({variable.expression})"
                     )
                 part = part[:size]
             matrix[first : first + len(part)] = part

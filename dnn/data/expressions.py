@@ -12,6 +12,8 @@ import numpy as np
 
 from architectures.interface.names import choose
 
+from .tables import has_long_integers
+
 MAX_LENGTH = 10_000
 MAX_DEPTH = 200
 
@@ -40,6 +42,17 @@ def _truth(test: Callable[..., Any]) -> Callable[..., Any]:
         for operand in operands:
             result = np.where(operand == "" if _is_text(operand) else np.isnan(operand), np.nan, result)
         return result
+
+    return compute
+
+
+def _exact(operation: Callable[..., Any], combine: Callable[..., bool]) -> Callable[..., Any]:
+    """An operation whose result hangs on the last digit, which float64 drops from a long event number."""
+
+    def compute(*operands: Any) -> Any:
+        if combine(not _is_text(x) and has_long_integers(x) for x in operands):
+            raise ValueError("%, == and != are not exact for integers of 16 digits or more")
+        return operation(*operands)
 
     return compute
 
@@ -87,7 +100,7 @@ _OPERATIONS: dict[int, dict[str, Callable[..., Any]]] = {
         "sub": np.subtract,
         "mul": np.multiply,
         "div": np.divide,
-        "mod": lambda a, b: np.fmod(np.trunc(a), np.trunc(b)),
+        "mod": _exact(lambda a, b: np.fmod(np.trunc(a), np.trunc(b)), any),
         "pow": np.power,
         "arctan2": np.arctan2,
         "tmath_min": np.minimum,
@@ -96,8 +109,8 @@ _OPERATIONS: dict[int, dict[str, Callable[..., Any]]] = {
         "lte": _truth(np.less_equal),
         "gt": _truth(np.greater),
         "gte": _truth(np.greater_equal),
-        "eq": _truth(np.equal),
-        "neq": _truth(np.not_equal),
+        "eq": _exact(_truth(np.equal), all),
+        "neq": _exact(_truth(np.not_equal), all),
         "and": lambda a, b: np.where((a == 0) | (b == 0), 0, _truth(np.logical_and)(a, b)),
         "or": lambda a, b: np.where((np.abs(a) > 0) | (np.abs(b) > 0), 1, _truth(np.logical_or)(a, b)),
     },

@@ -112,6 +112,13 @@ def select_features(
             unsuitable.append(variable.name)
             continue
         features.append(variable)
+    given = {feature.expression.strip("`") for feature in features}
+    for target in targets:
+        if (read := Expression(target.expression, table.columns).columns) and given.issuperset(read):
+            raise ValueError(
+                f"the target {target.name!r} is computed from the features ({listed(read)}), "
+                "so the net would only copy it; leave one of those out of --features"
+            )
     if unsuitable:
         notes.append(
             f"not used as features (text, empty, untitled or of varying length): {listed(unsuitable)}"

@@ -4,13 +4,14 @@ import csv
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..formats import atomic_write
+from .tables import has_long_integers
 
 TREE = "scores"
 TEXT_SUFFIXES = {".csv": ",", ".tsv": "\t"}
@@ -24,6 +25,23 @@ def write_table(path: Path, chunks: Iterable[Columns]) -> None:
     """The file appears only once it is whole. There must be a first chunk, which may have no rows."""
     with atomic_write(path) as partial:
         WRITERS[path.suffix.lower()](partial, chunks)
+
+
+def with_exact_integers(chunks: Iterable[Columns]) -> Iterator[Columns]:
+    """Chunks that are to become one typed table, refused if joining them would round an integer."""
+    kinds: dict[str, set[str]] = {}
+    long: set[str] = set()
+    for columns in chunks:
+        for name, values in columns.items():
+            kinds.setdefault(name, set()).add(values.dtype.kind)
+            if values.dtype.kind in "iu" and has_long_integers(values):
+                long.add(name)
+            if name in long and len(kinds[name] - {"O"}) > 1:
+                raise ValueError(
+                    f"column {name!r} has integers of 16 digits or more in some rows and another type of "
+                    "number in others; only CSV can keep every digit"
+                )
+        yield columns
 
 
 def _inert(cell: str) -> str:
@@ -78,6 +96,11 @@ def _write_parquet(path: Path, chunks: Iterable[Columns]) -> None:
     ):
         pieces = []
         for index, columns in enumerate(chunks):
+            if len(set(map(str.lower, columns))) < len(columns):  # DuckDB would rename one
+                raise ValueError(
+                    f"two of the names {', '.join(columns)} differ only in case; "
+                    "for Parquet, rename one with --keep 'new := old'"
+                )
             _copy(db, columns, piece := Path(folder, str(index)), "FORMAT parquet")
             pieces.append(literal_path(piece))
         names = ", ".join(f"c{index} AS {identifier(name)}" for index, name in enumerate(columns))

@@ -19,7 +19,7 @@ from ..data.selection import Choice, match_model, select, select_one
 from ..data.shares import in_rank_order, own_ranges
 from ..data.sources import Sources
 from ..data.tables import Files, Table, TextOptions, listed, open_tables
-from ..data.writers import TEXT_SUFFIXES, WRITERS, Columns, write_table
+from ..data.writers import TEXT_SUFFIXES, WRITERS, Columns, with_exact_integers, write_table
 from ..formats import PathLike, load
 from ..net import DeepNet
 from ..report import Evaluation
@@ -55,7 +55,7 @@ def predict(
     net = model if isinstance(model, DeepNet) else load(model, architecture, threads=threads)
     pipeline = pipeline_of(net)
     missing = pipeline.missing if missing is None else missing
-    requests = [Request(_features(net, table, features), cut=cut, missing=missing) for table in tables]
+    requests = [Request(_features(net, t, tables[0], features), cut=cut, missing=missing) for t in tables]
     kept = [variable for variable, _ in select(keep, tables[0])]
     readers = [EventReader(table, request, kept) for table, request in zip(tables, requests, strict=True)]
     names = _score_names(pipeline, prod(net.output_shape))
@@ -78,6 +78,7 @@ def predict(
     chunks = _at_least_one(
         (chunk for chunk in in_rank_order(own_chunks(), team) if len(chunk[names[0]])), nothing
     )
+    chunks = chunks if as_written else with_exact_integers(chunks)
     if output is not None and team.rank == 0:
         write_table(Path(output), chunks)
         columns = None
@@ -122,19 +123,23 @@ def evaluate(
         raise ValueError("the model names no target column; give --target, or --signal and --background")
 
     def request_for(table: Table) -> Request:
+        first = sources.tables[0]
         if pipeline.features and features is None:
-            _features(net, table, None)  # names the columns of a file that has no header
-        targets = pipeline.targets if target is None else tuple(v for v, _ in select(target, table))
+            _features(net, table, first, None)  # names the columns of a file that has no header
+        guide = _guide(table, first)
+        targets = pipeline.targets if target is None else tuple(v for v, _ in select(target, guide))
         if not sources.labels and total_size(targets) != (needed := 1 if pipeline.classes else outputs):
             raise ValueError(
                 f"the model needs {needed} target values for each event, not {total_size(targets)}"
             )
-        own_weight = pipeline.weight if weight is None else select_one(weight, table, "--weight")
+        own_weight = pipeline.weight if weight is None else select_one(weight, guide, "--weight")
         if weight is None and own_weight and own_weight.isidentifier() and own_weight not in table.columns:
             raise ValueError(
                 f"{table.label} lacks the training's weight {own_weight!r}; for none, give --weight ''"
             )
-        variables = _features(net, table, features, replace(pipeline, targets=targets, weight=own_weight))
+        variables = _features(
+            net, table, first, features, replace(pipeline, targets=targets, weight=own_weight)
+        )
         return Request(
             variables,
             () if sources.labels else targets,
@@ -178,13 +183,18 @@ def evaluate(
     return evaluation
 
 
+def _guide(table: Table, first: Table) -> Table:
+    """Where positions and patterns are looked up, so that files may order their columns differently."""
+    return first if first.has_header and table.has_header else table
+
+
 def _features(
-    net: DeepNet, table: Table, choice: Choice | None, pipeline: Pipeline | None = None
+    net: DeepNet, table: Table, first: Table, choice: Choice | None, pipeline: Pipeline | None = None
 ) -> tuple[Variable, ...]:
     pipeline, inputs = pipeline or pipeline_of(net), prod(net.input_shape)
     if choice is None:
-        return match_model(pipeline, inputs, table)
-    chosen = tuple(variable for variable, _ in select(choice, table))
+        return match_model(pipeline, inputs, table if pipeline.features else _guide(table, first))
+    chosen = tuple(variable for variable, _ in select(choice, _guide(table, first)))
     if total_size(chosen) != inputs:
         raise ValueError(f"the model takes {inputs} values, but --features gives {total_size(chosen)}")
     return chosen
@@ -205,8 +215,9 @@ def _copies(batch: Batch, kept: list[Variable], table: Table, as_written: bool) 
         if variable.size:
             columns |= dict(zip(element_names([variable]), values.T, strict=True))
         else:
-            is_cells = values.dtype == object and variable.expression in table.columns and not as_written
-            columns[variable.name] = table.typed(variable.expression, values) if is_cells else values
+            is_cells = values.dtype == object and variable.expression in table.columns
+            convert = table.plain if as_written else table.typed
+            columns[variable.name] = convert(variable.expression, values) if is_cells else values
     return columns
 
 

@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from .base import Chunk, Column, Table, listed
+from .base import Chunk, Column, Table, has_long_integers, listed
 from .text_layout import TextOptions
 
-__all__ = ["Chunk", "Column", "Files", "Table", "TextOptions", "listed", "open_tables"]
+__all__ = ["Chunk", "Column", "Files", "Table", "TextOptions", "has_long_integers", "listed", "open_tables"]
 
 Files = str | os.PathLike | Sequence[str | os.PathLike]
 

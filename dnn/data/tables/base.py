@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 CHUNK_ROWS = 1 << 17
+EXACT_INTEGERS = 2**53  # past this, float64 rounds whole numbers
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,10 @@ class Table(ABC):
         """Why a cell has no usable value."""
         return "has no finite value"
 
+    def plain(self, name: str, cells: np.ndarray) -> np.ndarray:
+        """A column as written, but with a point for the decimal mark."""
+        return cells
+
     def typed(self, name: str, cells: np.ndarray) -> np.ndarray:
         """A column as written, in the type in which a binary file should hold a copy of it."""
         return cells
@@ -88,6 +93,12 @@ def padded(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     rows = np.full((len(lengths), longest, *values.shape[1:]), np.nan, np.result_type(values, np.float32))
     rows[np.arange(longest) < lengths[:, None]] = values
     return rows
+
+
+def has_long_integers(values: np.ndarray) -> bool:
+    """Whether any value is of a size that a 64-bit integer holds exactly and a float64 does not."""
+    sizes = np.abs(values, dtype=np.float64)
+    return bool(((sizes >= EXACT_INTEGERS) & (sizes <= 2.0**64)).any())
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:

@@ -1,6 +1,6 @@
 """Parquet files, through DuckDB."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .base import Column, padded
+from .base import Chunk, Column, has_long_integers, padded
 from .duck import connect, filled, literal_path
 from .seekable import Read, SeekableTable, Values
 
@@ -28,6 +28,7 @@ class ParquetTable(SeekableTable):
         self._file = {"path": literal_path(path)}
         self.columns = {}
         self._selections: dict[str, tuple[list[str], str]] = {}  # each level of lists, and the values
+        self._digits: dict[str, str] = {}  # how to select, as text, the numbers that a float may round
         with connect(path) as db:
             self._rows = db.execute(f"SELECT count(*) FROM {_SCAN}", self._file).fetchall()[0][0]
             described = db.execute(f"SELECT * FROM {_SCAN} LIMIT 0", self._file).description
@@ -44,10 +45,24 @@ class ParquetTable(SeekableTable):
             return Column("unreadable")
         cast = "" if element.id in _NATIVE else "::DOUBLE" if is_number else "::VARCHAR"
         self._selections[name] = levels, (f"unnest({levels[-1]})" if levels else reference) + cast
+        if not levels and element.id in {"bigint", "ubigint", *_WIDE}:
+            self._digits[name] = f"{reference}::VARCHAR"
         if not levels:  # pandas stores a row index under such a name
             return Column("number" if is_number else "text", titled=not name.startswith("__index_level_"))
         rows = self._array(db, name, 0, 1000)
         return Column("number", rows.shape[1:], ragged=bool(np.isnan(rows).any()))
+
+    def chunks(
+        self, names: Sequence[str], start: int = 0, stop: int | None = None, text: Collection[str] = ()
+    ) -> Iterator[Chunk]:
+        """Nulls and decimals come as floats, so long integers among them are also given as written."""
+        for chunk in super().chunks(names, start, stop):
+            for name in self._digits.keys() & text:
+                if chunk.values[name].dtype.kind == "f" and has_long_integers(chunk.values[name]):
+                    with connect(self.path) as db:
+                        end = chunk.start + chunk.rows
+                        [chunk.written[name]] = self._fetch(db, [self._digits[name]], chunk.start, end)
+            yield chunk
 
     @contextmanager
     def reading(self, names: Sequence[str]) -> Iterator[tuple[Read, Sequence[int]]]:

@@ -76,7 +76,8 @@ class RootTable(SeekableTable):
         interpretation = getattr(table[path], "interpretation", None)
         if isinstance(interpretation, uproot.AsDtype) and leaf is None:
             return Column("number", interpretation.to_dtype.shape)
-        if interpretation is None and table[path].typename in ("float", "double"):
+        # An RNTuple's nested field names its own type even if it lies within a collection.
+        if interpretation is None and "." not in path and table[path].typename in ("float", "double"):
             return Column("number")
         try:
             sample = self._values(table, name, 0, min(self._rows, 1000))

@@ -33,6 +33,8 @@ PIECE_CHARACTERS = 1 << 23
 
 _BLANK = ' \t\n,;|"\ufeff\x1a'
 _OPEN_QUOTE = re.compile(r'(?:^|[,;\t| ])"(?:[^"]|"")*+$')
+_UNTITLED = re.compile(r"|Unnamed: \d+(?:\.\d+)?")  # what pandas calls a row index that it has read back
+_LONG_INTEGER = re.compile(r"-?\d{16,}")  # more digits than a float keeps
 _TOTALS = re.compile(r'"?(?:(?:grand )?totals?|sum):?"?[,;\t|]', re.IGNORECASE)
 _SCAN = """read_csv($path, columns = $columns, delim = $separator, quote = '"', escape = '"', header = false,
     auto_detect = false, new_line = '\\n', hive_partitioning = false, max_line_size = 16777216,
@@ -75,9 +77,8 @@ class TextTable(Table):
             is_empty = not any(cells)
             if title or not is_empty or (position > 0 and not self.has_header):
                 kind: Any = "empty" if is_empty else "number" if holds_numbers(cells) else "text"
-                self.columns[title or number] = Column(
-                    kind, titled=bool(title) or not self.has_header, worded=number_share(cells) < 1
-                )
+                titled = not (self.has_header and _UNTITLED.fullmatch(title))
+                self.columns[title or number] = Column(kind, titled=titled, worded=number_share(cells) < 1)
                 self._positions[title or number] = position
 
     def rename(self, names: Sequence[str]) -> None:
@@ -195,13 +196,22 @@ class TextTable(Table):
             return f"holds {cell!r}, whose decimal mark is unclear (give --decimal . or --decimal ,)"
         return f"holds {cell[:50]!r}, which is not a finite number" if cell else "is empty"
 
+    def plain(self, name: str, cells: np.ndarray) -> np.ndarray:
+        if self._layout.decimal == "." or self.columns[name].kind != "number":
+            return cells
+        numbers = (self.to_number(cell) if "," in cell or "." in cell else None for cell in cells)
+        return np.array([c if n is None else repr(n) for c, n in zip(cells, numbers, strict=True)], object)
+
     def typed(self, name: str, cells: np.ndarray) -> np.ndarray:
         first = [row[self._positions[name]] for row in self._layout.rows]
         if self.columns[name].kind != "number" or any(re.match(r"0\d", cell) for cell in first):
             return cells
-        try:
-            if any(re.fullmatch(r"-?\d{16,}", cell) for cell in first):  # more digits than a float keeps
+        if any(map(_LONG_INTEGER.fullmatch, chain(first, cells))):
+            try:
                 return cells.astype(np.int64)
+            except (ValueError, OverflowError):  # with gaps, or longer still, only text keeps every digit
+                return cells
+        try:
             return np.array([np.nan if is_missing(cell) else float(self.to_number(cell)) for cell in cells])  # type: ignore[arg-type]
         except (TypeError, ValueError, OverflowError):
             raise ValueError(f"{self.path}: column {name!r} mixes types, so only CSV can keep it") from None

@@ -34,7 +34,9 @@ class Standardize(Transform):
             variance = (np.bincount(group, variance + (mean - shared) ** 2) / np.bincount(group))[group]
             mean = shared
         scale = np.sqrt(np.maximum(variance, 0))
-        return {"mean": mean, "scale": np.where(scale > 1e-14 * np.abs(mean), scale, 1)}
+        # A constant, such as a run number, is its own scale, so that another value does not swamp the net.
+        constant = scale <= 1e-14 * np.abs(mean)
+        return {"mean": mean, "scale": np.where(constant, np.maximum(1, np.abs(mean)), scale)}
 
     def _forward(self, values: np.ndarray) -> np.ndarray:
         values -= self.mean[:, None]

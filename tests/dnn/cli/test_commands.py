@@ -149,3 +149,9 @@ def test_the_report_example():
     result = run(sys.executable, ROOT / "examples" / "report.py", "demo")
     assert result.returncode == 0, result.stderr
     assert "ROC curve" in Path("demo/report.html").read_text("utf-8")
+
+
+def test_values_may_start_with_a_minus_sign():
+    assert main([*TRAIN, "--epochs", "1", "--features", "-3:-1", "--missing", "-1e3"]) == 0
+    pipeline = dnn.load("model.safetensors").pipeline
+    assert (pipeline.feature_names, pipeline.missing) == (["b", "noise"], -1000)

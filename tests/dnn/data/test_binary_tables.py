@@ -147,3 +147,16 @@ def test_csv_keeps_formulas_as_text(tmp_path):
         ["0.1", str(2**62 + 1), "'=1+1"],
         ["nan", "-1", 'a,"b'],
     ]
+
+
+def test_an_rntuple_collection_of_records_gives_arrays(tmp_path):
+    with uproot.recreate(path := tmp_path / "events.root") as file:
+        fields = {"muons": ak.zip({"pt": JETS}), "met": ak.zip({"pt": COLUMNS["m_a"]})}
+        file.mkrntuple("events", ak.Array(fields))
+    [table] = open_tables(path)
+    assert [feature.name for feature in select_features(None, table, [], None, [])] == ["met.pt"]
+    features = [variable for variable, _ in select("muons.pt[1]", table)]
+    [batch] = EventReader(table, Request(features, missing=-1)).batches()
+    assert batch.x[:3, 0].tolist() == [-1, -1, 1]
+    with pytest.raises(ValueError, match=r"as in muons\.pt\[0\]"):
+        next(EventReader(table, Request(features, cut="muons.pt > 0")).batches())

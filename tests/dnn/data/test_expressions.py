@@ -122,3 +122,11 @@ def test_fuzzed_transform_chains_give_transforms_or_a_value_error():
             assert all(max(transform.columns or [0]) < 3 for transform in inputs)
             parsed += 1
     assert parsed > 500
+
+
+@pytest.mark.parametrize("text", ["event % 2", f"event == {2**60 + 1}", "event != event + 1"])
+def test_the_last_digits_of_long_integers_are_not_guessed(text):
+    values = {"event": 2**60 + np.arange(3)}
+    with pytest.raises(ValueError, match="not exact"):
+        Expression(text, values)(values, 3)
+    assert Expression("event != 0 && event != 1e30", values)(values, 3).all()

@@ -2,6 +2,7 @@ import csv
 import os
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pytest
 import uproot
@@ -118,3 +119,48 @@ def test_a_tmva_file_brings_its_expressions_and_arrays():
     for file in ("new.root:tree", "new.csv"):
         np.testing.assert_allclose(dnn.predict("weights.xml", file)["score"], expected, atol=1e-6)
     assert "s := TMath::Abs(a)+noise, v (3 values)" in dnn.info("weights.xml")
+
+
+def test_positions_and_patterns_mean_the_same_columns_in_every_file(net):
+    columns = NEW | {"w": 1 + NEW["noise"]}
+    write_csv("one.csv", columns)
+    write_csv("other.csv", dict(reversed(columns.items())))
+    files = ["one.csv", "other.csv"]
+    for features in ("0:3", "[ab]*,noise"):
+        scores = dnn.predict(net, files, features=features)["score"]
+        np.testing.assert_allclose(scores, np.tile(net.predict(X)[:, 0], 2), atol=1e-6)
+    by_position, by_name = (
+        dnn.evaluate(net, files, target=t, weight=w) for t, w in [(3, -1), ("label", "w")]
+    )
+    assert by_position.metrics["auc"] == by_name.metrics["auc"]
+
+
+@pytest.mark.parametrize("source", ["new.csv", "new.parquet"])
+@pytest.mark.parametrize("output", ["out.csv", "out.parquet", "out.root"])
+def test_long_event_numbers_with_a_gap_keep_their_digits(net, source, output):
+    numbers = ["", *map(str, range(2**60 + 1, 2**60 + 50))]
+    write_csv("new.csv", NEW | {"event": numbers})
+    duckdb.execute("COPY (FROM 'new.csv') TO 'new.parquet'")
+    dnn.predict(net, source, output, keep="event")
+    [table] = open_tables(output)
+    [chunk] = table.chunks(["event"], text=["event"])
+    assert list((chunk.values | chunk.written)["event"]) == numbers
+
+
+@pytest.mark.parametrize("output", [None, "out.parquet", "out.root"])
+def test_long_event_numbers_are_not_joined_to_floats(net, output):
+    write_csv("short.csv", NEW | {"event": np.arange(50)})
+    np.savez("long.npz", **NEW, event=2**60 + np.arange(50))
+    with pytest.raises(ValueError, match="only CSV can keep every digit"):
+        dnn.predict(net, ["short.csv", "long.npz"], output, keep="event")
+
+
+def test_kept_numbers_lose_their_decimal_comma(net):
+    Path("new.csv").write_text("a;b;noise;name\n0,5;1000000;1,25;x,y\n1,5;1000001;2,5;z\n")
+    dnn.predict(net, "new.csv", "out.csv", keep="a,b,name")
+    assert Path("out.csv").read_text().splitlines()[1].startswith('0.5,1000000,"x,y",')
+
+
+def test_parquet_does_not_rename_a_kept_column(net):
+    with pytest.raises(ValueError, match="differ only in case"):
+        dnn.predict(net, "events.csv", "out.parquet", keep="a,A := b")

@@ -198,3 +198,23 @@ def test_public_data_with_default_options(options, figure, least):
         np.mean([dnn.train(**options, seed=seed, progress=False).metrics[figure] for seed in range(3)])
         >= least
     )
+
+
+def test_a_target_is_not_computed_from_the_features():
+    with pytest.raises(ValueError, match="computed from the features"):
+        dnn.train("events.csv", target="log(noise)", features="a,noise", **QUICK)
+    residual = dnn.train("events.csv", target="noise - a", features="a", **QUICK)
+    assert residual.net.pipeline.feature_names == ["a"]
+
+
+def test_a_row_index_that_pandas_read_back_is_no_feature():
+    write_csv("twice.csv", {"Unnamed: 0": np.arange(2000)} | without(events(), "label"))
+    assert dnn.train("twice.csv", target="a", **QUICK).net.pipeline.feature_names == ["b", "noise"]
+
+
+def test_a_constant_column_neither_swamps_new_events_nor_spoils_a_weight_file():
+    write_csv("old.csv", events() | {"run": [300_000_000] * 2000})
+    write_csv("new.csv", events() | {"run": [300_000_500] * 2000})
+    dnn.train("old.csv", target="label", output="m.xml", **QUICK)
+    old, new = (dnn.predict("m.xml", name)["score"] for name in ("old.csv", "new.csv"))
+    np.testing.assert_allclose(new, old, atol=1e-3)
