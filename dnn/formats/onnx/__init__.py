@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from onnx import TensorProto, helper
 
+from ...losses import BINARY, SOFTMAX
 from .. import PathLike, atomic_write
 from ..exporting import contents
 from .graph import Graph
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from ...net import DeepNet
 
 OPSET, IR_VERSION = 13, 7  # old enough for the runtimes in experiments' frameworks
-_OUTPUT_FUNCTIONS = {"binary_cross_entropy": "Sigmoid", "softmax_cross_entropy": "Softmax"}
 
 
 def write(net: "DeepNet", path: PathLike) -> None:
@@ -27,8 +27,10 @@ def write(net: "DeepNet", path: PathLike) -> None:
     if pipeline.transforms:
         x, shape = add_transforms(graph, graph.reshape(x, shape, row), pipeline.transforms, row[0]), row
     x = add_layers(graph, graph.reshape(x, shape, net.input_shape), net.layers, net.input_shape, weights)
-    if net.loss in _OUTPUT_FUNCTIONS:
-        x = graph.node(_OUTPUT_FUNCTIONS[net.loss], x)
+    if net.loss == BINARY:
+        x = graph.node("Sigmoid", x)
+    elif net.loss == SOFTMAX:  # the classes may lie along any one axis, as in (classes, 1, 1)
+        x = graph.node("Softmax", x, axis=1 + net.output_shape.index(outputs[0]))
     if pipeline.target_transforms:
         x = graph.reshape(x, net.output_shape, outputs)
         x = add_transforms(graph, x, pipeline.target_transforms, outputs[0], inverse=True)

@@ -77,6 +77,11 @@ def _add_transform(section: Element, transform: Transform, kind: str, chosen: li
     match transform:
         case Standardize() | Normalize():
             for low, high in _ranges(*centre_and_scale(transform)):
+                if (lost := low.astype(np.float32) == high.astype(np.float32)).any():
+                    raise ValueError(
+                        f"{chosen[lost.argmax()].get('Label')!r} is too large and varies too little for "
+                        "TMVA's float32; subtract its mean, or leave it out"
+                    )
                 ranges = add(
                     add(begin("Normalize", UseOffsetOrNot="UseOffset"), "Class", ClassIndex=0), "Ranges"
                 )

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from xml.etree.ElementTree import Element, indent, tostring
 
-from ...data.pipeline import Pipeline
+from ...data.pipeline import Pipeline, total_size
 from ...layers import Activation, Dense, Layer
 from ...net import DeepNet
 from .. import PathLike, atomic_write
@@ -56,6 +56,8 @@ def _with_names(pipeline: Pipeline, net: DeepNet) -> Pipeline:
     features = pipeline.features or numbered("x", math.prod(net.input_shape))
     if pipeline.task == "regression" or (pipeline.task is None and net.loss == "mean_squared_error"):
         targets = pipeline.targets or numbered("y", outputs)
+        if total_size(targets) != outputs:
+            raise ValueError(f"the pipeline names {total_size(targets)} targets, but the net gives {outputs}")
         return replace(pipeline, task="regression", features=features, targets=targets)
     unnamed = ("Background", "Signal") if outputs == 1 else tuple(f"class{i}" for i in range(outputs))
     classes = pipeline.classes if len(pipeline.classes) == len(unnamed) else unnamed

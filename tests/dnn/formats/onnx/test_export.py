@@ -34,6 +34,7 @@ NETS = {
     "nothing": ((4,), [dnn.Dropout(0.5)]),
     "binary": ((4,), [Dense(1, bias=False)], "binary_cross_entropy"),
     "multiclass": ((4,), [Dense(3)], "softmax_cross_entropy"),
+    "classes_as_channels": ((2, 3, 3), [Conv(4, 3)], "softmax_cross_entropy"),
     "softmax_axes": (
         (2, 3, 4),
         [Conv(3, 1, activation="softmax"), Activation("softmax", axis=1), Dense(2, "softmax")],

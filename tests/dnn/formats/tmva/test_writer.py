@@ -158,6 +158,11 @@ def test_what_tmva_lacks_is_refused_by_name_and_nothing_is_lost(shape, layer, ca
             "same expression",
         ),
         (dnn.Pipeline(features=["a", "b\0"]), "XML cannot hold"),
+        (dnn.Pipeline(targets=["a"]), "names 1 targets, but the net gives 2"),
+        (
+            dnn.Pipeline(transforms=[dnn.Standardize(mean=[0, 1.7e18], scale=[1, 1])]),
+            "'x1' is too large and varies too little",
+        ),
     ],
 )
 def test_a_pipeline_that_tmva_cannot_hold_is_refused(pipeline, cause, tmp_path):
