@@ -43,6 +43,10 @@ class BatchNorm(WeightedLayer):
     def _each_value(self, x: Layout) -> bool:
         return self.per_activation or len(x.shape) == 1
 
+    def values_per_mean(self, x: Layout) -> int:
+        """How many of one sample's values share their statistics."""
+        return 1 if self._each_value(x) else x.size // x.shape[0]
+
     def layouts(self, given: Layout) -> tuple[Layout, Layout]:
         layout = given if self._each_value(given) else Layout.channels_last(given.shape)
         return layout, layout
@@ -71,7 +75,7 @@ class BatchNorm(WeightedLayer):
 
             return y, rescale
 
-        count = (shared.total if shared else step.batch) * (step.x.size // len(gamma))
+        count = (shared.total if shared else step.batch) * self.values_per_mean(step.x)
         moments = k.architecture.zeros((2, len(gamma)), "float64")
         k.BatchNormStatistics(moments, x)
         if shared:

@@ -11,11 +11,13 @@ from dataclasses import asdict, dataclass, is_dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .. import checks
 from ..core import Core, Snapshot
 from ..formats import native
 from ..graph import walk
-from ..layers import Recurrent
+from ..layers import BatchNorm, Recurrent
 from . import checkpoint as checkpoints
 from .batching import Batching
 from .checkpoint import Checkpoint, Progress
@@ -92,7 +94,7 @@ def train(
             trainer.busy = False
 
 
-def _check_net(core: Core) -> None:
+def _check_net(core: Core, batch_size: int) -> None:
     if not core.graph.trainable_size:
         raise ValueError("the net has no trainable weights")
     for node in walk(core.graph.nodes) if core.intake.transforms else ():
@@ -100,6 +102,12 @@ def _check_net(core: Core) -> None:
             raise ValueError(
                 f"the pipeline's transforms would change the padding that layer {node.name} masks; "
                 "transform the real steps yourself, and pad afterwards"
+            )
+    for node in walk(core.graph.nodes) if batch_size == 1 else ():
+        if isinstance(node.layer, BatchNorm) and node.trains and node.layer.values_per_mean(node.x) == 1:
+            raise ValueError(
+                f"layer {node.name} (BatchNorm) would erase its input in batches of one; "
+                "raise batch_size, or freeze the layer"
             )
     if getattr(core.graph.nodes[-1].layer, "name", "") == core.loss.function:
         warnings.warn(
@@ -116,7 +124,7 @@ class _Training:
         """Checks everything first, and only then touches the net."""
         self.net, self.trainer, self.core, self.plan, self.team = net, trainer, trainer.core, plan, team
         core = self.core
-        _check_net(core)
+        _check_net(core, plan.batch_size)
         if team.size > 1:
             views = team.gather(
                 (native.describe(core), plan.settings(), plan.epochs, plan.buffer_size, bool(plan.checkpoint))
@@ -198,7 +206,8 @@ class _Training:
         if self.validation:
             self._judge(history["validation_loss"][-1])
         answer = plan.callback(self.net, history) if plan.callback else None
-        stop = any(self.team.gather(bool(answer)))
+        # A lambda that logs returns whatever its last call did, such as a count of bytes.
+        stop = any(self.team.gather(answer is True or answer is np.True_))
         self._save(last=stop or history.stopped_early or history.epochs >= plan.epochs)
         return stop
 

@@ -51,6 +51,7 @@ def with_value(array, row, value):
         ({"validation": X}, "validation must be"),
         ({"early_stopping": dnn.EarlyStopping()}, "needs a validation set"),
         ({"batch_size": 0}, "batch_size"),
+        ({"batch_size": 1}, r"layer 1 \(BatchNorm\) would erase its input"),
         ({"epochs": 1.5}, "epochs"),
         ({"optimizer": "adam"}, "optimizer"),
         ({"clip_norm": -1}, "clip_norm"),
@@ -244,6 +245,18 @@ def test_a_callback_may_use_the_net_and_stop_training(arch):
 
     history = fit(net, X, Y, epochs=9, validation=(X[:9], Y[:9], W[:9]), callback=callback)
     assert history["loss"] == fit(plain, X, Y)["loss"]
+
+
+@pytest.mark.parametrize(("answer", "epochs"), [(np.True_, 1), (17, 3), (0.5, 3), (np.ones(2), 3)])
+def test_only_true_from_a_callback_stops_training(answer, epochs):
+    assert fit(small_net(), X, Y, epochs=3, callback=lambda net, history: answer).epochs == epochs
+
+
+@pytest.mark.parametrize("layer", [dnn.BatchNorm(), dnn.BatchNorm(per_activation=True, trainable=False)])
+def test_batches_of_one_serve_a_batch_norm_over_positions_or_a_frozen_one(layer):
+    net = build("reference", (1, 3), [layer, dnn.Flatten(), dnn.Dense(1)], BINARY)
+    first, second = fit(net, X[:, None], Y, batch_size=1)["loss"]
+    assert second < first
 
 
 def test_schedules():
