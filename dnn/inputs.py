@@ -86,7 +86,13 @@ class Intake:
     def samples(self, x: Any) -> np.ndarray:
         if self.pipeline and self.pipeline.features and hasattr(x, "columns"):
             names = self.pipeline.feature_names
-            x = x[names] if set(names) <= set(x.columns) else x
+            if columns := set(x.columns).intersection(names):
+                if missing := [name for name in names if name not in columns]:
+                    raise ValueError(
+                        f"{self.prefix}x has no column {missing[0]!r}; add it, "
+                        "or pass an array in the order of net.pipeline.feature_names"
+                    )
+                x = x[names]
         x = real_array(f"{self.prefix}x", x)
         self.check_sample_shape(x.shape)
         return x

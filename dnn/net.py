@@ -1,5 +1,6 @@
 """The network that users hold."""
 
+import math
 import os
 import threading
 import weakref
@@ -69,6 +70,7 @@ class DeepNet:
             None if scratch_limit is None else checks.whole("scratch_limit", scratch_limit),
         )
         graph, real = Graph(input_shape, as_layers("layers", layers)), np.dtype(np.dtype(dtype).name)
+        _check_pipeline(pipeline, graph.input_shape)
         core = Core(resolve(architecture), graph, workspace, loss, real, seed, initializer, pipeline)
         if state is None:
             core.initialize()
@@ -125,6 +127,7 @@ class DeepNet:
 
     @pipeline.setter
     def pipeline(self, pipeline: "Pipeline | None") -> None:
+        _check_pipeline(pipeline, self.input_shape)
         with self._lock:
             self._core.pipeline = pipeline
             self._predictor = Predictor(self._core)
@@ -325,6 +328,17 @@ class DeepNet:
         self._trainer.roll_back()
         core.workspace = Workspace(core.workspace.threads, core.workspace.scratch_limit)
         self._adopt(core)
+
+
+def _check_pipeline(pipeline: "Pipeline | None", input_shape: Shape) -> None:
+    if pipeline is None:
+        return
+    from .data.pipeline import Pipeline, total_size
+
+    if not isinstance(pipeline, Pipeline):
+        raise TypeError(f"pipeline must be one such as Pipeline(transforms=[...]), not {pipeline!r}")
+    if (named := total_size(pipeline.features)) not in (0, taken := math.prod(input_shape)):
+        raise ValueError(f"the pipeline names {named} variables, but the net takes {taken}")
 
 
 def _with_trainable(

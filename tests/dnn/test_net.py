@@ -259,3 +259,35 @@ def test_a_pipeline_is_fitted_to_training_rows_and_applied_everywhere(arch):
     assert_allclose(net.pipeline.prepare(x[:30], "float64").mean(axis=0), 0, atol=1e-12)
     assert_allclose(net.predict(x)[:, 0], y, rtol=1e-6)
     assert max(net.gradients(x, y)[0], net.evaluate(x, y)) < 1e-10
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "message"),
+    [(dnn.Pipeline(features=["a", "b"]), "names 2 variables"), ([dnn.Standardize()], "pipeline must be")],
+)
+def test_a_pipeline_that_does_not_fit_the_net_is_refused(pipeline, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        small_net(pipeline=pipeline)
+    with pytest.raises((TypeError, ValueError), match=message):
+        small_net().pipeline = pipeline
+
+
+class Frame:
+    """As much of a data frame as a net uses."""
+
+    def __init__(self, values, columns):
+        self.values, self.columns = values, columns
+
+    def __getitem__(self, names):
+        return self.values[:, [self.columns.index(name) for name in names]]
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+
+def test_a_frames_columns_are_taken_by_name_or_refused():
+    x, net = events()[0], small_net(pipeline=dnn.Pipeline(features=["pt", "eta", "mass"]))
+    assert_array_equal(net.predict(Frame(x[:, ::-1], ["mass", "eta", "pt"])), net.predict(x))
+    assert_array_equal(net.predict(Frame(x, [0, 1, 2])), net.predict(x))
+    with pytest.raises(ValueError, match="no column 'pt'"):
+        net.predict(Frame(x[:, ::-1], ["mass", "eta", "pT"]))
