@@ -12,10 +12,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .data.dataset import assign_roles
+from .data.events import label_text
 from .data.parts import take
 from .data.pipeline import Pipeline, Variable
 from .data.transforms import Transform
 from .layers import Dense, Layer
+from .workflow.defaults import DENSE_WIDTHS
 from .workflow.methods import Settings
 
 __all__ = ["DeepNetClassifier", "DeepNetRegressor"]
@@ -66,9 +68,14 @@ class _DeepNetEstimator(BaseEstimator):
             events, validation = take(events, ~held_out), take(events, held_out)
 
         layers: Any = self.hidden_layers
+        if layers is None and self.activation != "tanh":
+            if self.input_shape is not None and len(self.input_shape) > 1:
+                raise ValueError("for images and sequences, an activation needs hidden_layers to act on")
+            layers = DENSE_WIDTHS
         if layers is not None:
             layers = [
-                Dense(int(n), activation=self.activation) if isinstance(n, Integral) else n for n in layers
+                Dense(int(n), activation=self.activation) if isinstance(n, Integral) else n
+                for n in ([layers] if isinstance(layers, Integral) else layers)
             ]
             layers.append(Dense(outputs))
         settings = Settings(
@@ -123,7 +130,9 @@ class DeepNetClassifier(ClassifierMixin, _DeepNetEstimator):
         if len(self.classes_) < 2:
             raise ValueError("y has only one class, which leaves nothing to learn")
         task, outputs = ("binary", 1) if len(self.classes_) == 2 else ("multiclass", len(self.classes_))
-        return self._train(x, labels, sample_weight, outputs, task=task, classes=self.classes_)
+        # Named as `dnn train` names them, so that `dnn evaluate` knows the labels of a saved `net_`.
+        names = tuple(map(label_text if self.classes_.dtype.kind in "bf" else str, self.classes_))
+        return self._train(x, labels, sample_weight, outputs, task=task, classes=names)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         scores = self._outputs(X)

@@ -10,6 +10,7 @@ import numpy as np
 from ..training.parallel import Team
 from .events import label_text
 from .tables import listed
+from .tables.text_layout import to_number
 
 SAMPLE_CLASSES = ("background", "signal")
 MAX_CLASSES = 1000
@@ -63,6 +64,8 @@ class LabelCensus:
             raise ValueError(f"every event has the target {only!r}, which leaves nothing to learn")
         if not is_text:
             labels.sort(key=float)
+            if signal is not None and (number := to_number(str(signal), ".")) is not None:
+                signal = label_text(number)  # 1.0 and true are both the label 1
             whole = all(float(label).is_integer() for label in labels)
             countable = len(labels) == 2 or (whole and len(labels) <= MAX_INFERRED_CLASSES)
             if task == "regression" or (task is None and not countable):

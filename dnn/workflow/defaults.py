@@ -9,6 +9,7 @@ from .. import checks
 from ..layers import GRU, BatchNorm, Conv, Dense, Dropout, Flatten, Layer, MaxPool
 from ..training import AdamW, CosineDecay, EarlyStopping
 
+DENSE_WIDTHS = (64, 64, 64)
 DENSE_STEPS = 12_000
 LARGE_SET = 300_000
 LOSSES = {
@@ -24,7 +25,7 @@ def default_layers(input_shape: tuple[int, ...], outputs: int) -> list[Layer]:
     Each can be written as a TMVA weight file.
     """
     if len(input_shape) == 1:
-        return [*(Dense(64, activation="tanh") for _ in range(3)), Dense(outputs)]
+        return [*(Dense(width, activation="tanh") for width in DENSE_WIDTHS), Dense(outputs)]
     body: list[Layer] = [GRU(64)]
     if len(input_shape) > 2:
         body, size = [], min(input_shape[1:])

@@ -61,7 +61,7 @@ def predict(
     names = _score_names(pipeline, prod(net.output_shape))
     if clashes := [name for name in element_names(kept) if name in names]:
         raise ValueError(f"the scores take the name {clashes[0]!r}; rename with --keep 'old := {clashes[0]}'")
-    tell([note for table in tables for note in table.notes], team)
+    tell(told := [note for table in tables for note in table.notes], team)
     as_written = output is not None and Path(output).suffix.lower() in TEXT_SUFFIXES
 
     def own_chunks() -> Iterator[Columns]:
@@ -85,6 +85,7 @@ def predict(
     else:
         collected = list(chunks)
         columns = {name: np.concatenate([chunk[name] for chunk in collected]) for name in nothing}
+    tell([note for table in tables for note in table.notes if note not in told], team)
     counts: Counter[str] = sum(team.gather(sum((reader.counts for reader in readers), Counter())), Counter())
     tell((note.replace("are skipped", "score NaN") for note in describe_counts(counts, requests[0])), team)
     return columns if output is None and columns else counts["read"] - counts["cut"]

@@ -31,3 +31,19 @@ def test_a_parallel_search_over_a_pipeline():
     assert searches[0].cv_results_["mean_test_score"] == pytest.approx(
         searches[1].cv_results_["mean_test_score"]
     )
+
+
+@pytest.mark.parametrize(("hidden_layers", "widths"), [(None, [64, 64, 64]), (8, [8])])
+def test_the_activation_reaches_the_hidden_layers(hidden_layers, widths):
+    model = DeepNetClassifier(hidden_layers, activation="relu", epochs=1).fit(*load_wine(return_X_y=True))
+    assert list(model.net_.layers[:-1]) == [dnn.Dense(width, activation="relu") for width in widths]
+
+
+@pytest.mark.parametrize("dtype", [bool, float])
+def test_a_fitted_net_can_be_evaluated_on_a_file(dtype, tmp_path):
+    x, y = load_wine(return_X_y=True)
+    y = (y > 0).astype(dtype)
+    model = DeepNetClassifier(epochs=2).fit(x, y)
+    np.savez(path := tmp_path / "wine.npz", x=x, y=y)
+    judged = dnn.evaluate(model.net_, path, features="x", target="y")
+    assert judged.metrics["accuracy"] == pytest.approx(model.score(x, y))

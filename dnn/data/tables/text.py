@@ -46,7 +46,7 @@ class TextTable(Table):
 
     def __init__(self, path: Path, options: TextOptions) -> None:
         super().__init__(path)
-        self._options = options
+        self._options, self._noted_hollow = options, False
         head, size = [], 0
         for line in islice(self._lines(), HEAD_LINES):
             head.append(line)
@@ -85,8 +85,11 @@ class TextTable(Table):
         super().rename(names)
         self._positions = dict(zip(names, self._positions.values(), strict=True))
 
-    def _lines(self) -> Iterator[Line]:
-        """Each line that is not blank, with its number. A quoted cell may run on over several."""
+    def _lines(self, hollow: list[int] | None = None) -> Iterator[Line]:
+        """Each line that is not blank, with its number. A quoted cell may run on over several.
+
+        `hollow` learns of the rows of empty cells past the start of the data.
+        """
         opener: Any = gzip.open if self.path.suffix.lower() == ".gz" else open
         try:
             with opener(self.path, "rt", encoding=self._options.encoding) as file:
@@ -98,6 +101,11 @@ class TextTable(Table):
                         line = self._completed(number, line, lines)
                     if line.strip(_BLANK):
                         yield number, line.rstrip("\n")
+                    elif hollow is not None and number > self._layout.first_line and line.strip(" \n"):
+                        if self._layout.width == 1 and '"' in line:  # how a lone empty cell is written
+                            yield number, '""'
+                        else:
+                            hollow.append(number)
         except UnicodeError as error:
             raise ValueError(
                 f"{self.path} is not {self._options.encoding.removesuffix('-sig')} text; name its encoding, "
@@ -116,7 +124,11 @@ class TextTable(Table):
     def _rows(self) -> Iterator[Line]:
         """The lines of data, each with exactly the table's cells."""
         separator, width = self._layout.separator, self._layout.width
-        for number, line in dropwhile(lambda line: line[0] < self._layout.first_line, self._lines()):
+        hollow: list[int] = []
+        for number, line in dropwhile(lambda line: line[0] < self._layout.first_line, self._lines(hollow)):
+            if hollow and not self._noted_hollow:  # those after the last row shift nothing
+                self.notes.append(f"{self.path}: skipped rows of empty cells, the first on line {hollow[0]}")
+                self._noted_hollow = True
             if line[0] == "#" and is_comment(line, separator, width):
                 continue
             if line[0] in 'TtSsGg"' and _TOTALS.match(line) and not self._has_many_totals:

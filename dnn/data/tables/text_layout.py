@@ -161,7 +161,9 @@ def _find_header(
         worded = [cell for cell in cells(row) if not is_missing(cell)]
         if not worded or any(map(is_number, worded)):  # pandas numbers the columns that have no name
             counted = [cell for cell in row if is_number(cell)]
-            return row is rows[0][1] and len(counted) > 2 and counted == list(map(str, range(len(counted))))
+            over_index = not row[0] and [below[0] for _, below in rows[1:3]] == ["0", "1"]
+            in_order = counted == list(map(str, range(len(counted))))
+            return row is rows[0][1] and in_order and len(counted) > (0 if over_index else 2)
         return 2 * sum(map(bool, row)) > width or (width == 2 and not row[0])
 
     def is_data(row: list[str]) -> bool:

@@ -164,3 +164,12 @@ def test_kept_numbers_lose_their_decimal_comma(net):
 def test_parquet_does_not_rename_a_kept_column(net):
     with pytest.raises(ValueError, match="differ only in case"):
         dnn.predict(net, "events.csv", "out.parquet", keep="a,A := b")
+
+
+def test_no_row_of_empty_cells_goes_unmentioned(net, caplog):
+    Path("new.csv").write_text("a,b,noise\n1,2,3\n,,\n4,5,6\n,,\n")
+    assert len(dnn.predict(net, "new.csv")["score"]) == 2
+    assert "empty cells, the first on line 3" in caplog.text
+    Path("one.csv").write_text('a\n1\n""\n3\n')
+    scores = dnn.predict(net, "one.csv", features="a,2 * a,3 * a", missing="skip")["score"]
+    assert np.isnan(scores).tolist() == [False, True, False]

@@ -218,3 +218,10 @@ def test_a_constant_column_neither_swamps_new_events_nor_spoils_a_weight_file():
     dnn.train("old.csv", target="label", output="m.xml", **QUICK)
     old, new = (dnn.predict("m.xml", name)["score"] for name in ("old.csv", "new.csv"))
     np.testing.assert_allclose(new, old, atol=1e-3)
+
+
+def test_an_index_and_two_numbered_columns_as_pandas_writes_them():
+    columns = events()
+    write_csv("frame.csv", {"": range(2000), "0": columns["a"], "1": columns["label"] == "signal"})
+    pipeline = dnn.train("frame.csv", target=-1, signal_class="False", **QUICK).net.pipeline
+    assert (pipeline.feature_names, pipeline.classes) == (["0"], ("1", "0"))
