@@ -26,7 +26,8 @@ def __getattr__(name: str) -> type[Architecture]:
 def resolve(architecture: type[Architecture] | str) -> type[Architecture]:
     """The usable architecture that a class or a name such as "cpu" stands for."""
     if isinstance(architecture, str):
-        name = choose("architecture", architecture.lower(), [name.lower() for name in BUILT_IN])
+        name = "cuda" if architecture.lower() == "gpu" else architecture.lower()  # TMVA's word for it
+        name = choose("architecture", name, [known.lower() for known in BUILT_IN])
         architecture = __getattr__(name.capitalize())
     if not (isinstance(architecture, type) and issubclass(architecture, Architecture)):
         raise TypeError(f"architecture must be a class such as Cpu, or its name, not {architecture!r}")
