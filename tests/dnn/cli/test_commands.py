@@ -55,7 +55,7 @@ def test_the_commands_in_turn(capsys):
     [
         ("train events.csv --target label --epoch 3", "did you mean --epochs?"),
         ("train absent.csv --target label", "no file matches absent.csv"),
-        ("train events.csv --target label --architecture gpu", "did you mean 'cpu'?"),
+        ("train events.csv --target label --architecture cpux", "did you mean 'cpu'?"),
         ("train events.csv --target label --layout DENSE|8|RLEU", "RELU"),
         ("train events.csv --target a --learning-rate 1e30 --quiet", "finite"),
         ("predict absent.safetensors events.csv -o s.csv", "absent.safetensors"),
