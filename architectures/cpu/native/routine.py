@@ -94,4 +94,5 @@ def _engine() -> llvm.ExecutionEngine:
 @functools.cache
 def _announce_compiling() -> None:
     if sys.stderr:
-        print("archnet: compiling kernels for this processor; later runs reuse them", file=sys.stderr)
+        erase = "\r\x1b[K" * sys.stderr.isatty()  # a progress bar may be on this line
+        print(f"{erase}archnet: compiling kernels for this processor; later runs reuse them", file=sys.stderr)
