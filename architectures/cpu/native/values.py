@@ -6,7 +6,7 @@ from typing import Any
 
 from llvmlite import ir
 
-BIT, INT32, INT64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
+INT32, INT64 = ir.IntType(32), ir.IntType(64)
 FLOAT, DOUBLE, ADDRESS, VOID = ir.FloatType(), ir.DoubleType(), ir.PointerType(), ir.VoidType()
 
 
