@@ -5,6 +5,7 @@ from types import ModuleType
 import numpy as np
 
 from ...interface import Activation, Window
+from ...interface.tables import window_table
 from ..native.routine import Routine
 from ..plan.cut import Cut
 from ..plan.lowering import Plan
@@ -16,7 +17,6 @@ from .elementwise import ActivationFunctionForward
 from .epilogue import Epilogue
 from .passes import FLOAT64, move_blocks
 from .sweeps import Pass, backward_pass, forward_pass
-from .tables import window_table
 
 _SQUARE = 64  # the side of the blocks that are transposed at a time
 

@@ -1,12 +1,12 @@
 """Max and average pooling, by lists of the positions that each result reads."""
 
-import functools
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from ...interface import Window
+from ...interface.tables import taps_counted, window_table
 from ..native.routine import Routine
 from ..plan.cut import Cut
 from ..plan.lowering import Plan
@@ -14,7 +14,6 @@ from ..plan.memory import Home, Tensor
 from ..plan.stage import Stage
 from ..routines import pooling
 from .normalization import relu_input_behind
-from .tables import coordinates_read, window_table
 
 _LONGEST_UNROLLED = 9
 
@@ -88,13 +87,7 @@ def MaxPoolLayerBackward(plan: Plan, dx: Tensor, dy: Tensor, winners: Tensor, wi
 
 
 def _shares(window: Window, count_padding: bool, dtype: np.dtype) -> np.ndarray:
-    counts = [
-        ((axis >= -before * count_padding) & (axis < size + after * count_padding)).sum(axis=1)
-        for axis, size, (before, after) in zip(
-            coordinates_read(window), window.input, window.padding, strict=True
-        )
-    ]
-    return (1 / functools.reduce(np.multiply.outer, counts)).astype(dtype)
+    return (1 / taps_counted(window, count_padding)).astype(dtype)
 
 
 def AveragePoolForward(plan: Plan, y: Tensor, x: Tensor, window: Window, count_padding: bool) -> None:

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...interface import Window
+from ...interface.tables import coordinates_read
 from ..plan.affine import Address, Number
 from ..plan.cut import Cut
 from ..plan.lowering import Plan
 from ..plan.memory import Tensor
 from ..routines import moves
 from .operands import Batch, Weights, as_weights, cycles_of, pack
-from .tables import coordinates_read, offsets, pitches, taps_in_use
+from .tables import offsets, pitches, taps_in_use
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...interface.tables import positions
 from ..plan.memory import round_up
 from ..routines.winograd import Matrix
 from .operands import cycles_of
 from .sweeps import Groups
-from .tables import positions
 
 _NODES = (0.0, 0.625, -0.625, 1.5, -1.5)  # and infinity; these round far less than whole numbers do
 _POINTS = len(_NODES) + 1

@@ -1,11 +1,10 @@
 """Index tables of a window, which let one kernel serve every rank. They cover one sample, and -1 is a gap."""
 
 import math
-from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...interface import Array, Window
+from ...interface import Array, Window, tables
 from .launching import MAX_COUNT, Struct, ceiling, divisor
 
 
@@ -17,28 +16,10 @@ def _check_size(window: Window, rows: int, taps: int) -> None:
         )
 
 
-def _combine(axes: Sequence[np.ndarray], extents: Sequence[int]) -> np.ndarray:
-    """The table of row-major positions, from a table of coordinates for each axis."""
-    table = np.zeros((1, 1), np.int32)
-    for coordinates, extent in zip(axes, extents, strict=True):
-        outer = table[:, None, :, None]
-        inner = np.where(coordinates < extent, coordinates.clip(-1), -1).astype(np.int32)[None, :, None, :]
-        table = np.where((outer < 0) | (inner < 0), -1, outer * extent + inner)
-        table = table.reshape(table.shape[0] * table.shape[1], -1)
-    return table
-
-
-def _coordinates_read(window: Window) -> Iterator[np.ndarray]:
-    for count, size, stride, gap, (before, _) in zip(
-        window.output, window.kernel, window.stride, window.dilation, window.padding, strict=True
-    ):
-        yield np.arange(count)[:, None] * stride + np.arange(size) * gap - before
-
-
 def inputs_read(window: Window) -> np.ndarray:
     """[output, tap]: the input that the tap reads."""
     _check_size(window, window.outputs, window.taps)
-    return _combine(list(_coordinates_read(window)), window.input)
+    return tables.window_table(window).astype(np.int32)
 
 
 def outputs_fed(window: Window) -> np.ndarray:
@@ -50,7 +31,7 @@ def outputs_fed(window: Window) -> np.ndarray:
     ):
         output, rest = np.divmod(np.arange(count)[:, None] + before - np.arange(size) * gap, stride)
         axes.append(np.where(rest == 0, output, -1))
-    return _combine(axes, window.output)
+    return tables.positions(axes, window.output).astype(np.int32)
 
 
 def windows_holding(window: Window) -> np.ndarray:
@@ -67,16 +48,12 @@ def windows_holding(window: Window) -> np.ndarray:
         padded = np.arange(count)[:, None] + before
         output = ((padded - size) // stride + 1).clip(0) + np.arange(width)
         axes.append(np.where(output * stride <= padded, output, -1))
-    return _combine(axes, window.output)
+    return tables.positions(axes, window.output).astype(np.int32)
 
 
 def taps_counted(window: Window, count_padding: bool) -> np.ndarray:
     """[output]: the divisor of an average."""
-    counts = np.ones(1, np.int32)
-    for read, size, padding in zip(_coordinates_read(window), window.input, window.padding, strict=True):
-        before, after = padding if count_padding else (0, 0)
-        counts = np.outer(counts, ((read >= -before) & (read < size + after)).sum(1, np.int32)).ravel()
-    return counts
+    return tables.taps_counted(window, count_padding).astype(np.int32)
 
 
 def patches(table: Array, others: int) -> Struct:
