@@ -5,7 +5,7 @@ import inspect
 import itertools
 import math
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, Union, cast, get_args, get_origin
@@ -96,8 +96,8 @@ def kernel(
     """Declare a kernel. Each operand has a shape such as "b *input c", or "1: int64" with a fixed dtype.
 
     Operands are matched in the order given here, so a name must stand alone before it is in a product.
-    A Window argument sets the names input, output, kernel, taps, outputs and groups; a Cell sets gates
-    and blocks. `require` checks the rest, given the arguments and the extents as attributes.
+    A Window or Cell argument sets the names in `implied_extents`. `require` checks the rest, given the
+    arguments and the extents as attributes.
     """
 
     def declare(method: Method) -> Method:
@@ -129,7 +129,8 @@ def _operand(shape: str, annotation: Any) -> Operand:
 
 def _check(launch: Launch, architecture: "type[Architecture]") -> None:
     architecture.require()
-    extents = _check_settings(launch)
+    _check_settings(launch)
+    extents = implied_extents(launch.arguments.values())
     for name, operand in launch.kernel.operands.items():
         if launch.arguments[name] is None and not operand.optional:
             raise TypeError(f"{name} must be an array, not None")
@@ -148,9 +149,8 @@ def _check(launch: Launch, architecture: "type[Architecture]") -> None:
     _check_overlap(launch, architecture)
 
 
-def _check_settings(launch: Launch) -> dict[str, Any]:
-    """Check the arguments that are not arrays, and return the extents that they fix."""
-    extents: dict[str, Any] = {}
+def _check_settings(launch: Launch) -> None:
+    """Check the arguments that are not arrays."""
     for name, value in launch.arguments.items():
         if name in launch.kernel.operands:
             continue
@@ -160,9 +160,15 @@ def _check_settings(launch: Launch) -> dict[str, Any]:
             raise TypeError(f"{name} must be {kind.__name__}, not {value!r}")
         if kind is int and not -(2**63) <= launch.arguments[name] < 2**63:
             raise ValueError(f"{name} must fit 64 bits, not {value}")
+
+
+def implied_extents(arguments: Iterable[Any]) -> dict[str, Any]:
+    """The extents that a Window or a Cell among some arguments fixes."""
+    extents: dict[str, Any] = {}
+    for value in arguments:
         if isinstance(value, Window):
-            for field in ("input", "output", "kernel", "taps", "outputs", "groups"):
-                extents[field] = getattr(value, field)
+            for name in ("input", "output", "kernel", "taps", "inputs", "outputs", "groups"):
+                extents[name] = getattr(value, name)
         elif isinstance(value, Cell):
             extents.update(gates=value.gates, blocks=value.saved)
     return extents

@@ -11,9 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..architecture import Architecture
-from ..cell import Cell
-from ..declaration import Array
-from ..geometry import Window
+from ..declaration import Array, implied_extents
 from ..program import Workspace
 from .case import KernelCase, Size
 from .guards import Guarded
@@ -36,7 +34,7 @@ class Trial:
 
     def __init__(self, case: KernelCase, size: Size) -> None:
         self.case, self.kernel, self.size = case, case.kernel, size
-        self.extents = SimpleNamespace(**{**_implied_extents(size), **size})
+        self.extents = SimpleNamespace(**{**implied_extents(size.values()), **size})
 
     def __repr__(self) -> str:
         entries = (
@@ -164,17 +162,6 @@ class Trial:
             worst, verdict = np.argmax(error), f"the error is {excess:.3g} times the bound"
         index = [int(i) for i in np.unravel_index(worst, found.shape)]
         return f"{name}{index} of {found.shape} is {found.flat[worst]}, not {expected.flat[worst]}; {verdict}"
-
-
-def _implied_extents(size: Size) -> dict[str, Any]:
-    extents: dict[str, Any] = {}
-    for value in size.values():
-        if isinstance(value, Window):
-            for name in ("input", "output", "kernel", "taps", "inputs", "outputs", "groups"):
-                extents[name] = getattr(value, name)
-        elif isinstance(value, Cell):
-            extents.update(gates=value.gates, blocks=value.saved)
-    return extents
 
 
 @cache
