@@ -26,17 +26,23 @@ _PIXEL_BLOCK = 64
 _LONGEST_BLOCK_CYCLES = 1e6  # few and longer ones would leave a machine's cores idle
 
 
-def cycles(plan: Plan, work: Pass, dw: Tensor | None = None) -> float:
-    """An estimate, or infinity where the route cannot serve. `dw` is for the weight gradient."""
-    x, groups = work.padded.x, work.groups
-    lanes, outputs = plan.lanes(x.dtype), work.pixels * groups.count * groups.outputs
+def _block_bytes(plan: Plan, work: Pass, dw: Tensor | None = None) -> int:
+    x, outputs = work.padded.x, work.pixels * work.groups.count * work.groups.outputs
     vectors = (
         x.size // work.samples
         + outputs
         + bool(work.padded.scratch) * work.padded.size
         + (dw.size if dw else 0)
     )
-    nbytes, blocks = vectors * lanes * x.dtype.itemsize, -(-work.samples // lanes)
+    return vectors * plan.lanes(x.dtype) * x.dtype.itemsize
+
+
+def cycles(plan: Plan, work: Pass, dw: Tensor | None = None) -> float:
+    """An estimate, or infinity where the route cannot serve. `dw` is for the weight gradient."""
+    x, groups = work.padded.x, work.groups
+    lanes, outputs = plan.lanes(x.dtype), work.pixels * groups.count * groups.outputs
+    nbytes, blocks = _block_bytes(plan, work, dw), -(-work.samples // lanes)
+    vectors = nbytes // (lanes * x.dtype.itemsize)
     if nbytes > min(_MOST_BYTES, plan.scratch_limit) or len(panels_of(groups.outputs, x.dtype)) > 1:
         return math.inf
     products = (
@@ -140,6 +146,7 @@ def convolve(plan: Plan, work: Pass, w: Tensor, epilogue: Epilogue) -> None:
             whole,
             grain=lanes,
             multiple=lanes,
+            block_scratch=_block_bytes(plan, work),
         )
     )
 
@@ -189,6 +196,7 @@ def weight_gradient(plan: Plan, work: Pass, dw: Tensor, dy: Tensor) -> None:
             grain=lanes,
             most_slabs=most_slabs,
             multiple=lanes,
+            block_scratch=_block_bytes(plan, work, dw),
         )
     )
     total.finish(plan)

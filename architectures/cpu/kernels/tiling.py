@@ -133,10 +133,18 @@ class Tiling:
         passes = -(-tiles // self.block(tiles)) * (self.weight_bytes > 700 << 10) + 4 * new_weights
         return products + 4.5 * tiles * self.tile_bytes / (4 * self.lanes) + passes * self.weight_bytes / 32
 
+    @property
+    def _wanted_block(self) -> int:
+        return max(_BLOCK_BYTES // self.tile_bytes, self.least_block)
+
+    @property
+    def most_block_bytes(self) -> int:
+        return 2 * (self._wanted_block + 1) * self.tile_bytes
+
     def block(self, tiles: int, limit: float = math.inf) -> int:
         """Tiles to transform at a time."""
-        wanted = max(_BLOCK_BYTES // self.tile_bytes, self.least_block)
-        block = round_up(-(-tiles // max(round(tiles / wanted - 0.1), 1)), 2)
+
+        block = round_up(-(-tiles // max(round(tiles / self._wanted_block - 0.1), 1)), 2)
         return int(min(block, tiles, limit / self.tile_bytes - 2))
 
     def matrices(self, name: str) -> tuple[Matrix, ...]:

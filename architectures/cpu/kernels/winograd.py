@@ -168,7 +168,17 @@ def convolve(plan: Plan, tiling: Tiling, x: Tensor, w: Tensor, epilogue: Epilogu
     samples, grain = x.shape[0], -(-tiling.least_block // tiling.tiles)
     reads, whole = [x, epilogue.gate], [weights, *epilogue.reads_whole]
     plan.add(
-        Stage(emit, samples, tiling.cycles(samples, False), reads, [y], whole, grain=grain, divisible=True)
+        Stage(
+            emit,
+            samples,
+            tiling.cycles(samples, False),
+            reads,
+            [y],
+            whole,
+            grain=grain,
+            block_scratch=tiling.most_block_bytes,
+            divisible=True,
+        )
     )
 
 
@@ -248,6 +258,7 @@ def weight_gradient(plan: Plan, tiling: Tiling, dw: Tensor, dy: Tensor, x: Tenso
     cycles = tiling.cycles(x.shape[0], False)
     limits: dict[str, Any] = {
         "grain": -(-64 // tiling.tiles),
+        "block_scratch": tiling.most_block_bytes + tiling.weight_bytes,
         "most_slabs": affordable_slabs(cycles, dw, 0.08),
     }
     plan.add(Stage(emit, x.shape[0], cycles, [x, dy], partial=total.partial, divisible=True, **limits))

@@ -126,6 +126,12 @@ class Chain:
         blocks = -(-units // multiple)
         return [slab * blocks // slabs * multiple for slab in range(slabs)] + [units]
 
+    def scratch(self, scratch_limit: float) -> int:
+        """The most bytes that a stage needs for itself."""
+        return max(
+            self.chunk(scratch_limit) * self.needs.scratch, *(stage.block_scratch for stage in self.stages)
+        )
+
     def chunk(self, scratch_limit: float) -> int:
         """The most units in a chunk."""
         needs, longest = self.needs, max(b - a for a, b in itertools.pairwise(self.bounds()))

@@ -57,6 +57,7 @@ class Stage:
     multiple: int = 1  # of units, at which slabs and chunks must start
     cold: Tensor | None = None  # weights that an earlier stage would do well to fetch
     scratch: int = 0  # bytes for each unit of a chunk
+    block_scratch: int = 0  # bytes, at most, for a stage that takes any chunk a block at a time
     divisible: bool = False  # whether `emit` can share one chunk's outputs among the parts of a cut
     # Set by the plan:
     owner: int = 0

@@ -91,8 +91,7 @@ class Tape:
             chain: layout
             for chain, lives in private.items()
             if not chain.divided
-            and (layout := fit_together(lives))[1] + chain.chunk(self._scratch_limit) * chain.needs.scratch
-            <= self._scratch_limit
+            and (layout := fit_together(lives))[1] + chain.scratch(self._scratch_limit) <= self._scratch_limit
         }
         placed = set(self._places).union(*(offsets for offsets, _ in self._local.values()))
         lives = {s: (s.size, found[0][0], found[-1][0]) for s, found in uses.items() if s not in placed}

@@ -7,7 +7,9 @@ import dnn
 from architectures import Architecture, Cpu
 from architectures.cpu.kernels import winograd
 from architectures.interface import KERNELS, Workspace
+from benchmarks.nets.workloads import WORKLOADS
 from dnn import GRU, LSTM, AveragePool, BatchNorm, Conv, Dense, Dropout, Flatten, MaxPool, Residual
+from dnn.training.steps import Recipe
 
 
 def _alone(kernel):
@@ -136,6 +138,16 @@ def test_scratch_space_does_not_grow_with_the_batch():
         return recorder.finish().player.tape.scratch_bytes
 
     assert scratch(2048) == scratch(256) > 0
+
+
+@pytest.mark.parametrize("limit", [400_000, 600_000, 1_000_000, 2_000_000, 4_000_000])
+@pytest.mark.parametrize("name", ["tmva-cnn", "fashion-cnn", "vgg", "calo-3d"])
+def test_only_a_packed_panel_comes_on_top_of_the_scratch_limit(name, limit):
+    workload = WORKLOADS[name]
+    net = dnn.DeepNet(Cpu, workload.input_shape, workload.layers, "binary_cross_entropy", scratch_limit=limit)
+    batch = np.zeros((workload.batch, *workload.input_shape), np.float32)
+    program = net._trainer.rehearsal(batch, Recipe(dnn.Adam()), steps=1)
+    assert program.player.tape.scratch_bytes <= limit + 192 * 1024
 
 
 def calorimeter_hits(rng, events):
